@@ -1,0 +1,1 @@
+"""Scale factors from count tables, and event weights from scale factors."""

@@ -1,0 +1,1 @@
+"""The detector description and its presets."""

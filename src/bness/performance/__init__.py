@@ -1,0 +1,1 @@
+"""Weighted efficiencies, ROC curves and working points."""

@@ -1,0 +1,1 @@
+"""Compiled kernels on flat arrays. They know nothing of networks."""

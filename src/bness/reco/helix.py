@@ -1,0 +1,99 @@
+"""Helices in a solenoid: the one place that defines the perigee convention.
+
+A helix is (d0, phi, qpt, z0, cot) about a reference point. Its closest approach in the
+transverse plane is at (-d0 sin(phi), d0 cos(phi), z0), and phi turns by `curvature` for each mm
+of transverse path.
+"""
+
+import math
+
+from bness.reco.jit import kernel
+from bness.support.arrays import Array
+
+GEV_PER_TESLA_MM = 0.299792458e-3
+
+
+@kernel
+def curvature(qpt: float, field: float) -> float:
+    """Signed inverse radius in 1/mm. Positive particles turn clockwise in a field along +z.
+
+    >>> round(1 / curvature(-1.0, 2.0), 1)
+    1667.8
+    """
+    return -GEV_PER_TESLA_MM * field * qpt
+
+
+@kernel
+def wrap(angle: float) -> float:
+    """The same angle, from -pi to pi."""
+    return angle - 2 * math.pi * math.floor((angle + math.pi) / (2 * math.pi))
+
+
+@kernel
+def delta_r2(eta1: float, phi1: float, eta2: float, phi2: float) -> float:
+    """The square of the distance in (eta, phi)."""
+    return (eta1 - eta2) ** 2 + wrap(phi1 - phi2) ** 2
+
+
+@kernel
+def transport(
+    helix: Array, field: float, x: float, y: float, z: float, moved: Array, jacobian: Array
+) -> float:
+    """Express a helix about the point (x, y, z), and return the transverse path to there.
+
+    The new parameters go into `moved`. `jacobian`, 5 by 8 and zero when first passed, gets their
+    derivatives by the old parameters and then by x, y and z. The formulas stay exact as the
+    curvature goes to zero.
+    """
+    d0, phi, qpt, z0, cot = helix[0], helix[1], helix[2], helix[3], helix[4]
+    per_qpt = curvature(1.0, field)
+    rho = per_qpt * qpt
+    sin, cos = math.sin(phi), math.cos(phi)
+    # The point, along and across the track at its old perigee, and then as seen from the
+    # circle's centre in units of the radius.
+    u = x * cos + y * sin
+    w = y * cos - x * sin - d0
+    a, b = rho * u, 1.0 - rho * w
+    n2 = a * a + b * b
+    n = math.sqrt(n2)
+    if abs(a) < 1e-3 * b:
+        ratio2 = (a / b) ** 2
+        path = u / b * (1.0 - ratio2 / 3.0 + ratio2 * ratio2 / 5.0)
+        path_by_rho = u * w / n2 - 2.0 * a * u * u / (3.0 * b * n2)
+    else:
+        path = math.atan2(a, b) / rho
+        path_by_rho = (u / n2 - path) / rho
+    new_d0 = (rho * (u * u + w * w) - 2.0 * w) / (n + 1.0)
+    moved[0], moved[1], moved[2] = new_d0, phi + rho * path, qpt
+    moved[3], moved[4] = z0 + cot * path - z, cot
+
+    by_u, by_w = a / n, -b / n
+    jacobian[0, 0] = -by_w
+    jacobian[0, 1] = by_u * (w + d0) - by_w * u
+    jacobian[0, 2] = per_qpt * (u * u + w * w - new_d0 * (a * u - b * w) / n) / (n + 1.0)
+    jacobian[0, 5] = by_u * cos - by_w * sin
+    jacobian[0, 6] = by_u * sin + by_w * cos
+    by_u, by_w = b / n2, a / n2
+    path_by_phi = by_u * (w + d0) - by_w * u
+    path_by_x, path_by_y = by_u * cos - by_w * sin, by_u * sin + by_w * cos
+    jacobian[1, 0], jacobian[3, 0] = -rho * by_w, -cot * by_w
+    jacobian[1, 1], jacobian[3, 1] = 1.0 + rho * path_by_phi, cot * path_by_phi
+    jacobian[1, 2], jacobian[3, 2] = per_qpt * u / n2, per_qpt * cot * path_by_rho
+    jacobian[1, 5], jacobian[3, 5] = rho * path_by_x, cot * path_by_x
+    jacobian[1, 6], jacobian[3, 6] = rho * path_by_y, cot * path_by_y
+    jacobian[3, 3], jacobian[3, 4], jacobian[3, 7] = 1.0, path, -1.0
+    jacobian[2, 2] = jacobian[4, 4] = 1.0
+    return path
+
+
+@kernel
+def path_to_radius(d0: float, rho: float, radius: float) -> float:
+    """Transverse path from the perigee to a cylinder about the reference point; NaN if missed."""
+    chord2 = (radius * radius - d0 * d0) / (1.0 + rho * d0)
+    if not chord2 >= 0.0:
+        return math.nan
+    chord = math.sqrt(chord2)
+    half_turn = 0.5 * abs(rho) * chord
+    if half_turn >= 1.0:
+        return math.nan
+    return chord * math.asin(half_turn) / half_turn if half_turn > 1e-6 else chord

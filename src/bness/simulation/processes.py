@@ -1,0 +1,77 @@
+"""Named processes, as Pythia commands."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from bness.support.errors import BnessError, suggest
+from bness.support.files import PathLike
+from bness.support.settings import read_text
+
+_Z_TO_LEPTONS = ("23:onMode = off", "23:onIfAny = 11 13", "23:mMin = 60")
+_W_TO_LEPTONS = ("24:onMode = off", "24:onIfAny = 11 13")
+_W_PLUS_PARTON = ("WeakBosonAndParton:qqbar2Wg = on", "WeakBosonAndParton:qg2Wq = on")
+
+
+@dataclass(frozen=True)
+class Process:
+    """What Pythia generates."""
+
+    name: str
+    commands: tuple[str, ...]
+    b_hadrons: int = 0
+    """Keep only events with at least this many B hadrons. The cross-section allows for it."""
+
+    def plus(self, *commands: str) -> "Process":
+        """The same process with more commands, which override the earlier ones."""
+        return Process(self.name, self.commands + commands, self.b_hadrons)
+
+
+MINIMUM_BIAS = Process("minimum-bias", ("SoftQCD:inelastic = on",))
+
+PROCESSES = {
+    process.name: process
+    for process in (
+        Process(
+            "zz",
+            (
+                "WeakDoubleBoson:ffbar2gmZgmZ = on",
+                "WeakZ0:gmZmode = 2",
+                "23:onMode = off",
+                "23:onIfAny = 1 2 3 4 5",
+            ),
+        ),
+        Process("ttbar", ("Top:gg2ttbar = on", "Top:qqbar2ttbar = on")),
+        Process(
+            "z-jets",
+            (
+                "WeakBosonAndParton:qqbar2gmZg = on",
+                "WeakBosonAndParton:qg2gmZq = on",
+                "PhaseSpace:pTHatMin = 15",
+                *_Z_TO_LEPTONS,
+            ),
+        ),
+        Process("w-jets", (*_W_PLUS_PARTON, "PhaseSpace:pTHatMin = 15", *_W_TO_LEPTONS)),
+        # Pythia has no matrix element for W b b: the pair comes from the shower's g -> b b.
+        Process("wbb", (*_W_PLUS_PARTON, "PhaseSpace:pTHatMin = 15", *_W_TO_LEPTONS), b_hadrons=2),
+        Process("qcd", ("HardQCD:all = on", "PhaseSpace:pTHatMin = 30")),
+        Process("bb", ("HardQCD:hardbbbar = on", "PhaseSpace:pTHatMin = 30")),
+        Process("qcd-tev", ("HardQCD:all = on", "PhaseSpace:pTHatMin = 700")),
+        Process("bb-tev", ("HardQCD:hardbbbar = on", "PhaseSpace:pTHatMin = 700")),
+        MINIMUM_BIAS,
+    )
+}
+
+
+def load_process(process: Process | PathLike) -> Process:
+    """A process by name, or from a Pythia command file."""
+    if isinstance(process, Process):
+        return process
+    if str(process) in PROCESSES:
+        return PROCESSES[str(process)]
+    path = Path(process)
+    if not path.suffix and not path.is_file():
+        raise BnessError(
+            f"'{process}' is neither a process nor a Pythia command file. "
+            + suggest(str(process), PROCESSES)
+        )
+    return Process(str(path), tuple(line.strip() for line in read_text(path).splitlines()))

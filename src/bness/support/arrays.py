@@ -1,0 +1,29 @@
+"""Names for array types, and the offsets that turn flat arrays into lists."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+"""A NumPy array of numbers, of whichever width its source stored."""
+
+
+def offsets_of(counts: Array) -> Array:
+    """Where each list starts in a flat array, and where the last one ends.
+
+    >>> offsets_of(np.array([2, 0, 1]))
+    array([0, 2, 2, 3])
+    """
+    offsets = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=offsets[1:])
+    return offsets
+
+
+def parents_of(offsets: Array) -> Array:
+    """The list that each element of a flat array belongs to.
+
+    >>> parents_of(np.array([0, 2, 2, 3]))
+    array([0, 0, 2])
+    """
+    return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))

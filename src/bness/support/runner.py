@@ -1,0 +1,111 @@
+"""Runs tasks here, in local processes or on a Dask cluster, and yields results in order."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeAlias, TypeVar
+
+from bness.support.errors import BnessError, require
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+Progress: TypeAlias = Callable[[str, float, str], None]
+"""Called with a stage's name, the fraction of it that is done, and a short remark."""
+
+MAX_WORKERS = 1024
+
+
+def silent(stage: str, fraction: float, remark: str) -> None:
+    """The progress callback that shows nothing."""
+
+
+def _serve_parent() -> None:
+    """Leave Ctrl-C to the parent, and do not outlive it."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def watch() -> None:
+        parent = multiprocessing.parent_process()
+        assert parent is not None
+        parent.join()
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+@dataclass(frozen=True)
+class Runner:
+    """Where work runs, and who hears of its progress.
+
+    With one worker and no scheduler, tasks run in the calling process. A script that asks for
+    more workers needs the usual ``if __name__ == "__main__":`` guard.
+    """
+
+    workers: int = 1
+    scheduler: str | None = None
+    progress: Progress = silent
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.workers <= MAX_WORKERS:
+            raise BnessError(f"--workers must be from 1 to {MAX_WORKERS}, not {self.workers}.")
+        if self.scheduler and self.workers > 1:
+            raise BnessError("Give --workers for this machine or --scheduler, not both.")
+
+    def map(
+        self, function: Callable[[T], R], tasks: Iterable[T], *, isolate: bool = False
+    ) -> Iterator[R]:
+        """Results in task order. Only a few tasks are in flight, so memory stays flat.
+
+        `isolate` keeps tasks out of the calling process even with one worker.
+        """
+        if self.workers == 1 and not self.scheduler and not isolate:
+            yield from map(function, tasks)
+            return
+        with self._cluster() if self.scheduler else self._pool() as (submit, slots):
+            pending: deque[Any] = deque()
+            for task in tasks:
+                pending.append(submit(function, task))
+                while len(pending) > 2 * slots():
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+
+    @contextmanager
+    def _pool(self) -> Iterator[tuple[Callable[..., Any], Callable[[], int]]]:
+        others = set(multiprocessing.active_children())
+        context = multiprocessing.get_context("spawn")
+        pool = ProcessPoolExecutor(self.workers, context, _serve_parent)
+        try:
+            yield pool.submit, lambda: self.workers
+        except BaseException as error:
+            for worker in set(multiprocessing.active_children()) - others:
+                worker.kill()
+            if isinstance(error, BrokenExecutor):
+                raise BnessError(
+                    "A worker process died. If memory ran out, use fewer --workers."
+                ) from error
+            raise
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    @contextmanager
+    def _cluster(self) -> Iterator[tuple[Callable[..., Any], Callable[[], int]]]:
+        distributed = require("distributed", "dask")
+        try:
+            client = distributed.Client(self.scheduler, timeout=10, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise BnessError(f"No Dask scheduler answers at {self.scheduler}: {error}") from None
+        with client:
+            try:
+                yield (
+                    lambda function, task: client.submit(function, task, pure=False),
+                    lambda: max(1, sum(client.nthreads().values())),
+                )
+            except distributed.KilledWorker as error:
+                raise BnessError(f"One task killed every worker that tried it: {error}") from None

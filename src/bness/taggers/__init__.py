@@ -1,0 +1,1 @@
+"""Each tagger's inputs and forward pass, and the model file."""

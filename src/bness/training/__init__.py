@@ -1,0 +1,1 @@
+"""Fitting taggers to labelled jets."""

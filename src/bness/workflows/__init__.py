@@ -1,0 +1,1 @@
+"""Files in, results out: chunks mapped over a runner, then merged."""
