@@ -35,6 +35,7 @@ class Jets(Settings):
     resolution_constant: NonNegativeFloat = 0.0
     resolution_stochastic: NonNegativeFloat = 0.0
     resolution_linear: Fraction = 0.0
+    resolution_pileup: NonNegativeFloat = 0.0
     resolution_angle: Fraction = 0.0
 
 
@@ -46,6 +47,8 @@ class Layer(Settings):
     resolution_z: PositiveFloat
     efficiency: Fraction = 1.0
     silicon: bool = True
+    merge_rphi: NonNegativeFloat = 0.0
+    merge_z: NonNegativeFloat = 0.0
 
 
 class Tracker(Settings):
@@ -58,9 +61,12 @@ class Tracker(Settings):
     efficiency: Fraction
     silicon_efficiency: Fraction = 1.0
     min_silicon_hits: int = Field(3, ge=0)
+    min_gas_hits: int = Field(0, ge=0)
+    merge_loss: Fraction = 0.0
     floor_d0: NonNegativeFloat = 0.0
     floor_z0: NonNegativeFloat = 0.0
     floor_qpt: NonNegativeFloat = 0.0
+    floor_pt: Fraction = 0.0
     tail_fraction: Fraction = 0.0
     tail_width: float = Field(3.0, ge=1)
     error_scale: PositiveFloat = 1.0

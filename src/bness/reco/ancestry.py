@@ -22,7 +22,7 @@ _FROM_CHARM, _FROM_TAU, _SECONDARY = int(Origin.CHARM), int(Origin.TAU), int(Ori
 @cache
 def _species(code: int) -> tuple[float, int]:
     """A particle's charge, and which kind of weak decay it can have."""
-    charge = pdgid.charge(code) or 0.0
+    charge = float(pdgid.charge(code) or 0)
     size = abs(code)
     if size == 15:
         return charge, _TAU

@@ -1,6 +1,7 @@
 """Pythia 8, as flat generator records."""
 
-from dataclasses import dataclass
+import tempfile
+from dataclasses import dataclass, replace
 from typing import Any
 
 import awkward as ak
@@ -17,6 +18,8 @@ _BEAM_CODES = {"pp": (2212, 2212), "ppbar": (2212, -2212), "ee": (11, -11)}
 _BATCH = 250
 _MAX_TRIES_PER_EVENT = 2000
 _PB_PER_MB = 1e9
+_EVENTS_PER_SLICE = 25
+_SLICE_WIDTH = 50.0
 
 
 @dataclass(frozen=True)
@@ -90,11 +93,33 @@ def joined(pieces: list[Particles]) -> Particles:
     )
 
 
+def _flat(process: Process, beams: Beams, count: int, rng: np.random.Generator) -> Generated:
+    """Unweighted events from narrow slices of pT, one placed at random in each even step."""
+    assert process.flat is not None
+    low, high = process.flat
+    slices = np.array_split(np.arange(count), max(min(count, 10), count // _EVENTS_PER_SLICE))
+    steps = (rng.permutation(len(slices)) + rng.random(len(slices))) / len(slices)
+    pieces = []
+    with tempfile.TemporaryDirectory() as scratch:
+        for events, start in zip(slices, low + steps * (high - low - _SLICE_WIDTH), strict=True):
+            narrow = replace(process, flat=None).plus(
+                f"PhaseSpace:pTHatMin = {start}",
+                f"PhaseSpace:pTHatMax = {start + _SLICE_WIDTH}",
+                # Most of Pythia's start-up goes into tables that all slices share.
+                "MultipartonInteractions:reuseInit = 3",
+                f"MultipartonInteractions:initFile = {scratch}/tables",
+            )
+            pieces.append(generate(narrow, beams, len(events), rng).particles)
+    return Generated(joined(pieces), np.ones(count), None)
+
+
 def generate(process: Process, beams: Beams, count: int, rng: np.random.Generator) -> Generated:
     """Events from a fresh Pythia, so that they depend on nothing but the arguments.
 
     K_S, Lambda and the other hyperons decay wherever their lifetime takes them.
     """
+    if process.flat:
+        return _flat(process, beams, count, rng)
     pythia = _started(process, beams, int(rng.integers(1, 900_000_000)))
     pieces, weights = [], []
     tried, found, tried_weight, found_weight = 0, 0, 0.0, 0.0

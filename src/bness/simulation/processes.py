@@ -1,6 +1,6 @@
 """Named processes, as Pythia commands."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bness.support.errors import BnessError, suggest
@@ -20,10 +20,12 @@ class Process:
     commands: tuple[str, ...]
     b_hadrons: int = 0
     """Keep only events with at least this many B hadrons. The cross-section allows for it."""
+    flat: tuple[float, float] | None = None
+    """Spread the hard scatter's pT evenly over this range. Such a sample has no cross-section."""
 
     def plus(self, *commands: str) -> "Process":
         """The same process with more commands, which override the earlier ones."""
-        return Process(self.name, self.commands + commands, self.b_hadrons)
+        return replace(self, commands=self.commands + commands)
 
 
 MINIMUM_BIAS = Process("minimum-bias", ("SoftQCD:inelastic = on",))
@@ -57,6 +59,19 @@ PROCESSES = {
         Process("bb", ("HardQCD:hardbbbar = on", "PhaseSpace:pTHatMin = 30")),
         Process("qcd-tev", ("HardQCD:all = on", "PhaseSpace:pTHatMin = 700")),
         Process("bb-tev", ("HardQCD:hardbbbar = on", "PhaseSpace:pTHatMin = 700")),
+        Process("flat-tev", ("HardQCD:all = on",), flat=(1000, 6000)),
+        Process("flat-bb-tev", ("HardQCD:hardbbbar = on",), flat=(1000, 6000)),
+        Process(
+            "zprime",
+            (
+                "NewGaugeBoson:ffbar2gmZZprime = on",
+                "Zprime:gmZmode = 3",
+                "32:m0 = 4000",
+                "32:mMin = 3000",
+                "32:onMode = off",
+                "32:onIfAny = 1 2 3 4 5",
+            ),
+        ),
         MINIMUM_BIAS,
     )
 }

@@ -1,0 +1,70 @@
+"""Options, progress bars and printing.
+
+Each command's module offers ``register(app)``, and imports the library only inside the command,
+so that ``--help`` stays quick.
+"""
+
+import importlib
+import importlib.util
+import os
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from bness import __version__
+from bness.cli.terminal import say_notes
+from bness.support.errors import BnessError
+
+_COMMANDS = (
+    "demo",
+    "inspection",
+    "tag",
+    "evaluate",
+    "train",
+    "models",
+    "simulate",
+    "calibrate",
+    "export",
+    "reproduce",
+)
+
+app = typer.Typer(
+    help="Find b-quark jets in collider data.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for _name in _COMMANDS:
+    if importlib.util.find_spec(f"bness.cli.{_name}"):
+        importlib.import_module(f"bness.cli.{_name}").register(app)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"bness {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_command(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version)
+    ] = False,
+) -> None:
+    say_notes()
+
+
+def main() -> None:
+    """Run the command line. A fault in the input ends it with a message and no traceback."""
+    # A batch system's SIGTERM should clean up as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Work is spread over processes, where idle BLAS threads would only compete with it.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        app(prog_name="bness")
+    except BnessError as error:
+        sys.exit(str(error))

@@ -1,0 +1,72 @@
+"""The options that several commands share."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from bness.cli.terminal import progress_display
+from bness.support.runner import Runner
+
+Inputs = Annotated[
+    list[Path],
+    typer.Argument(metavar="INPUT...", help="Files, globs, folders, or .txt lists of files."),
+]
+OutputFolder = Annotated[
+    Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write into.")
+]
+MODEL_HELP = "A shipped model's name (see `bness models`) or a model file."
+
+
+def _option(
+    name: str, kind: Any, default: Any, metavar: str | None, text: str
+) -> inspect.Parameter:
+    flag = typer.Option("--" + name.replace("_", "-"), metavar=metavar, help=text)
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, flag]
+    )
+
+
+_GROUPS = {
+    "options": [
+        _option("map", Path | None, None, "FILE.toml", "Describes a format that bness lacks."),
+        _option("smear", str | None, None, "DETECTOR", "Smear tracks that never were."),
+        _option("jets", str | None, None, "NAME", "The jet collection."),
+        _option("tracks", str | None, None, "NAME", "The track collection."),
+        _option("field", float | None, None, "TESLA", "The magnetic field."),
+        _option("skip_checks", bool, False, None, "Go on even if units or signs look wrong."),
+    ],
+    "runner": [
+        _option("workers", int, 1, "N", "Processes on this machine."),
+        _option("scheduler", str | None, None, "ADDRESS", "A running Dask scheduler."),
+    ],
+}
+
+
+def shared_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Turn a command's parameters ``options`` and ``runner`` into the flags that fill them."""
+    own = inspect.signature(command).parameters
+    groups = {name: flags for name, flags in _GROUPS.items() if name in own}
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        values = {
+            name: {f.name: given.pop(f.name) for f in flags} for name, flags in groups.items()
+        }
+        if "options" in values:
+            from bness.readers.source import ReadOptions
+
+            given["options"] = ReadOptions(**values["options"])
+        with progress_display() as progress:
+            if "runner" in values:
+                given["runner"] = Runner(**values["runner"], progress=progress)
+            command(**given)
+
+    parameters = [parameter for name, parameter in own.items() if name not in groups]
+    parameters += [flag for flags in groups.values() for flag in flags]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run

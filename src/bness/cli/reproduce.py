@@ -1,0 +1,29 @@
+"""`bness reproduce`."""
+
+from typing import Annotated
+
+import typer
+
+from bness.cli.models import Samples
+from bness.cli.options import OutputFolder, shared_options
+from bness.support.runner import Runner
+
+
+def register(app: typer.Typer) -> None:
+    @app.command()
+    @shared_options
+    def reproduce(
+        paper: Annotated[str, typer.Argument(metavar="cdf|multiplicity-jump")],
+        output: OutputFolder,
+        quick: Annotated[
+            bool, typer.Option("--quick", help="Small samples, in under 10 minutes.")
+        ] = False,
+        samples: Samples = None,
+        *,
+        runner: Runner,
+    ) -> None:
+        """Remake a paper's figures and tables."""
+        from bness.studies.reproduce import reproduce
+
+        reproduce(paper, output, quick=quick, samples=samples, runner=runner)
+        print(f"Wrote {output / 'report.html'}")

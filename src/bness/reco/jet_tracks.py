@@ -1,0 +1,180 @@
+"""Track selection: the good tracks in each jet's cone, with their lifetime-signed distances."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import awkward as ak
+import numpy as np
+
+from bness.events.model import Columns, Events, flat, name_of
+from bness.reco.helix import delta_r2
+from bness.reco.jit import kernel
+from bness.reco.tracks import KINEMATICS, SPREAD, pack_helix, pack_spread, usable
+from bness.support.arrays import Array, offsets_of, parents_of
+from bness.support.errors import BnessError
+
+MAX_TRACKS_IN_JET = 2000
+_REQUIRED = (*KINEMATICS, "d0_err", "z0_err")
+_MIN_P_PERP = 1e-3
+
+
+@dataclass(frozen=True)
+class JetTracks:
+    """The tracks of each jet, hardest first. A track in two cones appears in both."""
+
+    jets: Columns
+    """pt, eta, phi, mass, and from the jet's event: field, and the vertex's xy_err and z_err."""
+    offsets: Array
+    tracks: Columns
+    """The measured columns, with ``index`` in the event and ``row`` among all flat tracks."""
+    has_bad_track: Array
+    bad_tracks: int
+
+    def where(self, keep: Array) -> "JetTracks":
+        """The same jets with only the marked tracks."""
+        rows = np.flatnonzero(keep)
+        tracks = {name: column[rows] for name, column in self.tracks.items()}
+        return replace(self, tracks=tracks, offsets=offsets_of(keep)[self.offsets])
+
+    @property
+    def counts(self) -> Array:
+        return np.diff(self.offsets)
+
+    @cached_property
+    def jet(self) -> Array:
+        """The flat jet index of each track."""
+        return parents_of(self.offsets)
+
+    @cached_property
+    def helix(self) -> Array:
+        return pack_helix(self.tracks)
+
+    @cached_property
+    def spread(self) -> Array:
+        return pack_spread(self.tracks)
+
+    @cached_property
+    def jet_et(self) -> Array:
+        """Transverse energy, E sin(theta), of each jet."""
+        with np.errstate(over="ignore"):
+            et: Array = np.hypot(self.jets["pt"], self.jets["mass"] / np.cosh(self.jets["eta"]))
+        return et
+
+    @cached_property
+    def delta_phi(self) -> Array:
+        """Each track's azimuth from its jet's, up to a whole turn."""
+        delta: Array = self.tracks["phi"] - self.jets["phi"][self.jet]
+        return delta
+
+    @cached_property
+    def lifetime(self) -> Columns:
+        """``d0``, ``z0`` and their significances, positive where the track crosses the jet ahead.
+
+        The primary vertex's error is part of the significance.
+        """
+        tracks, jet = self.tracks, self.jet
+        d0 = np.where(np.sin(self.delta_phi) > 0, -tracks["d0"], tracks["d0"])
+        z0 = np.where(tracks["eta"] > self.jets["eta"][jet], -tracks["z0"], tracks["z0"])
+        d0_err = np.sqrt(tracks["d0_err"] ** 2 + self.jets["xy_err"][jet] ** 2)
+        z0_err = np.sqrt(tracks["z0_err"] ** 2 + self.jets["z_err"][jet] ** 2)
+        return {"d0": d0, "z0": z0, "d0_significance": d0 / d0_err, "z0_significance": z0 / z0_err}
+
+    @cached_property
+    def about_axis(self) -> Columns:
+        """``p_perp`` and ``eta_axis``: each track's momentum as seen from its jet's direction."""
+        pt, pz = self.tracks["pt"], self.tracks["pt"] * np.sinh(self.tracks["eta"])
+        with np.errstate(over="ignore"):
+            sin, cos = (
+                (1 / np.cosh(self.jets["eta"]))[self.jet],
+                np.tanh(self.jets["eta"])[self.jet],
+            )
+        forward, sideways = pt * np.cos(self.delta_phi), pt * np.sin(self.delta_phi)
+        p_perp = np.maximum(np.sqrt(sideways**2 + (forward * cos - pz * sin) ** 2), _MIN_P_PERP)
+        return {"p_perp": p_perp, "eta_axis": np.arcsinh((forward * sin + pz * cos) / p_perp)}
+
+    def per_jet(self, columns: Columns) -> ak.Array:
+        """Per-track results as a list of records for each jet, each with its track's ``index``."""
+        return ak.unflatten(ak.zip({"index": self.tracks["index"], **columns}), self.counts)
+
+
+def select_tracks(events: Events, min_pt: float, cone: float) -> JetTracks:
+    """Usable tracks above `min_pt` within `cone` of each jet, with silicon hits where known."""
+    jets, jet_offsets = flat(events["jets"], ("pt", "eta", "phi", "mass"))
+    tracks, track_offsets = flat(
+        events["tracks"], (*KINEMATICS, *SPREAD, "muon", "electron", "silicon_hits")
+    )
+    if missing := [f"tracks.{name}" for name in _REQUIRED if name not in tracks]:
+        raise BnessError(f"{name_of(events)}: lacks {', '.join(missing)}.")
+    if "field" not in events.fields:
+        raise BnessError(f"{name_of(events)}: lacks the magnetic field. Give it with --field.")
+    tracks = {name: column.astype(np.float32, copy=False) for name, column in tracks.items()}
+    jets = {name: column.astype(np.float32, copy=False) for name, column in jets.items()}
+    jets["mass"] = np.nan_to_num(jets.get("mass", np.zeros_like(jets["pt"])), posinf=0, neginf=0)
+    event = parents_of(jet_offsets)
+    jets["field"] = ak.to_numpy(events["field"]).astype(np.float64)[event]
+    for name in ("xy_err", "z_err"):
+        known = "vertex" in events.fields
+        error = ak.to_numpy(events["vertex", name]) if known else np.zeros(len(events))
+        jets[name] = error.astype(np.float32)[event]
+
+    good = usable(tracks)
+    wanted = tracks["pt"] > min_pt
+    if "silicon_hits" in tracks:
+        wanted &= tracks.pop("silicon_hits") > 0
+    offsets, rows, has_bad = _in_cones(
+        event, jets["eta"], jets["phi"], track_offsets,
+        tracks["pt"], tracks["eta"], tracks["phi"], tracks["d0"], good, wanted, cone,
+    )  # fmt: skip
+    if len(rows) < offsets[-1]:
+        raise BnessError(
+            f"{name_of(events)}: a jet has more than the limit of {MAX_TRACKS_IN_JET} tracks."
+        )
+    chosen = {name: column[rows] for name, column in tracks.items()}
+    chosen |= {"row": rows, "index": rows - np.repeat(track_offsets[event], np.diff(offsets))}
+    return JetTracks(jets, offsets, chosen, has_bad, int(len(good) - good.sum()))
+
+
+@kernel
+def _in_cones(
+    event: Array,
+    jet_eta: Array,
+    jet_phi: Array,
+    track_offsets: Array,
+    pt: Array,
+    eta: Array,
+    phi: Array,
+    d0: Array,
+    good: Array,
+    wanted: Array,
+    cone: float,
+) -> tuple[Array, Array, Array]:
+    """Sorting makes every later sum, and so every score, blind to the order of the input."""
+    offsets, has_bad = np.zeros(len(event) + 1, np.int64), np.zeros(len(event), np.bool_)
+    rows, used = np.empty(len(pt) + MAX_TRACKS_IN_JET, np.int64), 0
+    for jet in range(len(event)):
+        if used + MAX_TRACKS_IN_JET > len(rows):
+            grown = np.empty(2 * len(rows), np.int64)
+            for i in range(used):
+                grown[i] = rows[i]
+            rows = grown
+        first = used
+        for i in range(track_offsets[event[jet]], track_offsets[event[jet] + 1]):
+            if not delta_r2(eta[i], phi[i], jet_eta[jet], jet_phi[jet]) < cone * cone:
+                continue
+            if not good[i]:
+                has_bad[jet] = True
+            elif wanted[i]:
+                if used - first == MAX_TRACKS_IN_JET:
+                    offsets[-1] = 1
+                    return offsets, rows[:0], has_bad
+                slot = used
+                while slot > first:
+                    other = rows[slot - 1]
+                    if pt[other] > pt[i] or (pt[other] == pt[i] and d0[other] >= d0[i]):
+                        break
+                    rows[slot] = other
+                    slot -= 1
+                rows[slot] = i
+                used += 1
+        offsets[jet + 1] = used
+    return offsets, rows[:used], has_bad

@@ -1,0 +1,118 @@
+"""Track columns as the two blocks that kernels take, and their move to another point.
+
+``helix`` has a row for each of `HELIX` and a column for each track. ``spread`` has a row for
+each of `ERRORS` and then of `CORRELATIONS`. What a file lacks is 0: exact, or uncorrelated.
+"""
+
+import math
+
+import numpy as np
+
+from bness.events.model import CORRELATIONS, ERRORS, Columns
+from bness.reco.helix import transport, wrap
+from bness.reco.jit import kernel
+from bness.support.arrays import Array
+
+SPREAD = ERRORS + CORRELATIONS
+KINEMATICS = ("pt", "eta", "phi", "charge", "d0", "z0")
+
+
+def pack_helix(tracks: Columns) -> Array:
+    """The ``helix`` block."""
+    helix = np.empty((5, len(tracks["pt"])))
+    helix[0], helix[1], helix[3] = tracks["d0"], tracks["phi"], tracks["z0"]
+    with np.errstate(all="ignore"):
+        helix[2], helix[4] = tracks["charge"] / tracks["pt"], np.sinh(tracks["eta"])
+    return helix
+
+
+def pack_spread(tracks: Columns) -> Array:
+    """The ``spread`` block."""
+    spread = np.zeros((len(SPREAD), len(tracks["pt"])), np.float32)
+    for row, name in zip(spread, SPREAD, strict=True):
+        if name in tracks:
+            row[:] = tracks[name]
+    return spread
+
+
+def usable(tracks: Columns) -> Array:
+    """False for a track with a NaN, no charge, or errors that no measurement can have."""
+    good: Array = (tracks["charge"] != 0) & (tracks["pt"] > 0)
+    good &= (tracks["d0_err"] > 0) & (tracks["z0_err"] > 0)
+    for name in tracks.keys() & {*KINEMATICS, *SPREAD}:
+        good &= np.isfinite(tracks[name])
+    for name in tracks.keys() & {"phi_err", "qpt_err", "cot_err"}:
+        good &= tracks[name] >= 0
+    for name in tracks.keys() & set(CORRELATIONS):
+        good &= np.abs(tracks[name]) <= 1.001
+    return good
+
+
+@kernel
+def load_track(helix: Array, spread: Array, i: int, par: Array, cov: Array) -> None:
+    """Copy track `i` into a parameter vector and a 5 by 5 covariance."""
+    row = 5
+    for a in range(5):
+        par[a] = helix[a, i]
+        error = float(spread[a, i])
+        cov[a, a] = error * error
+        for b in range(a + 1, 5):
+            cov[a, b] = cov[b, a] = error * spread[b, i] * spread[row, i]
+            row += 1
+
+
+def moved_to(tracks: Columns, offsets: Array, points: Columns, field: Array) -> Columns:
+    """Tracks about each event's point ``x, y, z``, which is given in their present frame.
+
+    Errors follow where the tracks have angular errors. Without those, a move of a few mm along
+    the beam and a fraction of a mm across it leaves them as they are.
+    """
+    helix = pack_helix(tracks)
+    propagate = "phi_err" in tracks and "cot_err" in tracks
+    spread = pack_spread(tracks) if propagate else np.zeros((len(SPREAD), 0), np.float32)
+    position = np.column_stack([points[axis] for axis in "xyz"]).astype(np.float64)
+    _move(helix, spread, offsets, position, field.astype(np.float64))
+    moved = tracks | {"d0": helix[0], "phi": helix[1], "z0": helix[3]}
+    if propagate:
+        moved |= {name: row for name, row in zip(SPREAD, spread, strict=True) if name in tracks}
+    return moved
+
+
+@kernel
+def _move(helix: Array, spread: Array, offsets: Array, position: Array, field: Array) -> None:
+    par, new, cov = np.empty(5), np.empty(5), np.empty((5, 5))
+    jacobian, half = np.zeros((5, 8)), np.empty((5, 5))
+    for event in range(len(offsets) - 1):
+        x, y, z = position[event, 0], position[event, 1], position[event, 2]
+        for i in range(offsets[event], offsets[event + 1]):
+            for a in range(5):
+                par[a] = helix[a, i]
+            transport(par, field[event], x, y, z, new, jacobian)
+            if math.isnan(new[0] + new[3]):
+                continue  # A bad track keeps its direction, so that its jet can report it.
+            helix[0, i], helix[1, i], helix[3, i] = new[0], wrap(new[1]), new[3]
+            if spread.shape[1] == 0 or not (spread[0, i] > 0 and spread[3, i] > 0):
+                continue
+            if not (spread[1, i] >= 0 and spread[2, i] >= 0 and spread[4, i] >= 0):
+                continue
+            load_track(helix, spread, i, par, cov)
+            _product(jacobian, cov, half)
+            _product(jacobian, half, cov)
+            row = 5
+            for a in range(5):
+                spread[a, i] = math.sqrt(cov[a, a])
+                for b in range(a + 1, 5):
+                    scale = math.sqrt(cov[a, a] * cov[b, b])
+                    spread[row, i] = cov[a, b] / scale if scale > 0 else 0.0
+                    row += 1
+
+
+@kernel
+def _product(left: Array, right: Array, out: Array) -> None:
+    """out = left @ right.T over the first five rows and columns."""
+    for a in range(5):
+        for b in range(5):
+            total = 0.0
+            for c in range(5):
+                total += left[a, c] * right[b, c]
+            out[a, b] = total

@@ -1,0 +1,174 @@
+"""The plots and tables of `bness evaluate`."""
+
+from collections.abc import Mapping
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from bness.performance.evaluation import EDGES, Evaluation
+from bness.performance.scores import LOWEST, Scores
+from bness.report.numbers import with_error
+from bness.report.page import Page
+from bness.report.style import COLOURS, ETA_LABEL, FLAVOUR_COLOURS, PT_LABEL, plain, plot
+
+_MIN_JETS_IN_BIN = 10
+
+
+def score_distributions(name: str, classes: Mapping[str, Scores]) -> Figure:
+    """Each class's scores, normalised to one. The outer bins hold the overflow."""
+    values = np.concatenate([scores.values for scores in classes.values()]).astype(float)
+    values = values[np.abs(values) < -LOWEST / 2]
+    low, high = np.quantile(values, [0, 0.999]) if len(values) else (0.0, 0.0)
+    edges = np.linspace(low, high if high > low else low + 1, 41)
+    with plot() as (figure, axes):
+        for flavour, scores in classes.items():
+            if scores.has_weight:
+                inside = scores.values.astype(float).clip(edges[0], edges[-1])
+                shares = (
+                    np.histogram(inside, edges, weights=scores.sums[0])[0] / scores.sums[0].sum()
+                )
+                axes.stairs(
+                    shares, edges, color=FLAVOUR_COLOURS[flavour], label=f"{flavour} jets", lw=1.8
+                )
+        axes.set(xlabel=f"Score of {plain(name)}", ylabel="Share of jets", yscale="log")
+        axes.set_ylim(top=5)
+        axes.legend(ncols=3, loc="upper center")
+    return figure
+
+
+def draw_rejection(axes: Any, b: Scores, background: Scores, label: str, colour: str) -> None:
+    """Rejection against b efficiency, with a 68% band. It ends where no background jet passes."""
+    cuts = np.unique([b.cut_nearest(target) for target in np.linspace(0.02, 1, 197)])
+    efficiency, mistag = b.efficiency(cuts).value, background.efficiency(cuts)
+    low, high = mistag.interval()
+    shown = (mistag.value > 0) & (low > 0)
+    # A tagger that judges only some jets has a gap before its last point, which no cut reaches.
+    if len(cuts) > 1 and efficiency[0] - efficiency[1] > 0.1:
+        shown[0] = False
+    marker = "o" if shown.sum() < 10 else None
+    axes.plot(efficiency[shown], 1 / mistag.value[shown], color=colour, label=label, marker=marker)
+    axes.fill_between(
+        efficiency[shown], 1 / high[shown], 1 / low[shown], color=colour, alpha=0.2, lw=0
+    )
+
+
+def rejection_curves(evaluations: Mapping[str, Evaluation]) -> Figure:
+    """Light and charm rejection against b efficiency, for every score."""
+    with plot(1, 2) as (figure, panels):
+        for axes, flavour in zip(panels, ("light", "charm"), strict=True):
+            for (name, found), colour in zip(evaluations.items(), cycle(COLOURS)):
+                if found.classes[flavour].has_weight:
+                    draw_rejection(
+                        axes, found.classes["b"], found.classes[flavour], plain(name), colour
+                    )
+            axes.set(
+                xlabel="b efficiency", ylabel=f"{flavour.capitalize()} rejection", yscale="log"
+            )
+            axes.set(xlim=(0, 1), ylim=(1, max(10, 2 * axes.get_ylim()[1])))
+            axes.grid(alpha=0.4)
+            if axes.lines:
+                axes.legend(loc="lower left" if flavour == "light" else "upper right")
+    return figure
+
+
+def efficiency_trends(evaluation: Evaluation, cut: float) -> Figure:
+    """Each class's efficiency at a cut, against pT and eta."""
+    with plot(1, 2, sharey=True) as (figure, panels):
+        for axes, (variable, edges) in zip(panels, EDGES.items(), strict=True):
+            for flavour in evaluation.classes:
+                points = [
+                    (
+                        max(edges[k], 10) if variable == "pt" else edges[k],
+                        edges[k + 1],
+                        rate.value,
+                        *rate.interval(),
+                    )
+                    for k, scores in enumerate(evaluation.binned[variable, flavour])
+                    if scores.jets >= _MIN_JETS_IN_BIN and scores.has_weight
+                    for rate in [scores.efficiency(cut)]
+                ]
+                left, right, value, low, high = np.array(points, float).reshape(-1, 5).T
+                value = value.clip(0, 1)
+                axes.errorbar(
+                    (left + right) / 2, value, np.abs([value - low, high - value]), (right - left) / 2,
+                    fmt="o", lw=1.2, color=FLAVOUR_COLOURS[flavour], label=f"{flavour} jets",
+                )  # fmt: skip
+            axes.set(
+                xlabel=PT_LABEL if variable == "pt" else ETA_LABEL, ylim=(1e-4, 5), yscale="log"
+            )
+            axes.grid(alpha=0.4)
+        if any(len(line.get_xdata()) for line in panels[0].lines):
+            panels[0].set_xscale("log")
+        panels[0].set_ylabel("Efficiency" if evaluation.labelled else "Tag rate")
+        panels[1].legend(ncols=3, loc="upper center")
+    return figure
+
+
+def rate_text(point: Mapping[str, Any], flavour: str) -> str:
+    """A working point's efficiency for b jets or unlabelled ones, or else its rejection."""
+    if f"{flavour}_efficiency" not in point:
+        return "no jets"
+    if flavour in ("b", "all"):
+        return with_error(point[f"{flavour}_efficiency"], point[f"{flavour}_efficiency_error"])
+    if point[f"{flavour}_rejection"] is None:
+        return f"> {1 / point[f'{flavour}_efficiency_limit']:.3g} (95% CL)"
+    return with_error(point[f"{flavour}_rejection"], point[f"{flavour}_rejection_error"])
+
+
+def add_evaluation(
+    page: Page,
+    evaluations: Mapping[str, Evaluation],
+    metrics: Mapping[str, Any],
+    targets: tuple[float, ...],
+) -> Page:
+    """Add the comparison of all scores to a page, and then a section for each."""
+    first = next(iter(evaluations.values()))
+    page.text(
+        ", ".join(f"{s.jets:,} {name} jets" for name, s in first.classes.items()).replace(
+            "all ", ""
+        )
+        + "."
+    )
+    for name, found in metrics.items():
+        if outside := found.get("jets_out_of_range"):
+            page.warning(f"Jets outside the training range of {name}: {outside:,}.")
+    columns = {"all": "Tag rate"}
+    if first.labelled:
+        columns = {"b": "b efficiency", "charm": "Charm rejection", "light": "Light rejection"}
+        page.heading("Rejection against efficiency")
+        page.figure(rejection_curves(evaluations), "The bands are 68% intervals on the rejection.")
+        areas = [
+            (
+                name,
+                *("no jets" if a is None else f"{a:.4f}" for a in (m["auc_light"], m["auc_charm"])),
+            )
+            for name, m in metrics.items()
+        ]
+        page.table(("Score", "AUC, b against light", "AUC, b against charm"), areas)
+
+    page.heading("Working points")
+    for key, caption in (
+        ("working_points", "Cuts placed on this sample. Ties can keep a target out of reach."),
+        ("model_working_points", "The cuts that each model carries, which `bness tag` applies."),
+    ):
+        rows = [
+            (name, point["name"], f"{point['cut']:.4g}", *(rate_text(point, f) for f in columns))
+            for name, found in metrics.items()
+            for point in found[key]
+        ]
+        if rows:
+            page.table(
+                ("Score", "Point", "Score ≥", *columns.values()), rows, caption.replace("`", "")
+            )
+
+    for name, evaluation in evaluations.items():
+        cuts = evaluation.cuts(targets)
+        point = "70" if "70" in cuts else next(iter(cuts))
+        page.heading(name).figure(score_distributions(name, evaluation.classes), "Scores.")
+        page.figure(
+            efficiency_trends(evaluation, cuts[point]),
+            f"At the point {point} of this sample (score ≥ {cuts[point]:.4g}), with 68% intervals.",
+        )
+    return page

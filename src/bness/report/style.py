@@ -1,0 +1,56 @@
+"""The look of every plot."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib.style
+import mplhep
+from matplotlib.figure import Figure
+
+FLAVOUR_COLOURS = {"b": "#e42536", "charm": "#f89c20", "light": "#5790fc", "all": "#000000"}
+COLOURS = (
+    *("#3f90da", "#bd1f01", "#ffa90e", "#832db6", "#94a4a2"),
+    *("#a96b59", "#e76300", "#b9ac70", "#717581", "#92dadd"),
+)
+"""The colour-blind-safe sequence of arXiv:2107.02270."""
+PT_LABEL = r"Jet $p_\mathrm{T}$ [GeV]"
+ETA_LABEL = r"Jet $\eta$"
+
+_SIZES = {
+    "font.size": 13,
+    "axes.labelsize": 14,
+    "axes.titlesize": 13,
+    "axes.linewidth": 1.1,
+    "legend.fontsize": 11,
+    "lines.linewidth": 1.8,
+    "lines.markersize": 4.5,
+    "xtick.labelsize": 12,
+    "ytick.labelsize": 12,
+    "xtick.major.size": 7,
+    "ytick.major.size": 7,
+    "xtick.minor.size": 3.5,
+    "ytick.minor.size": 3.5,
+}
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    """mplhep's style, sized for a page. Figures are both made and saved inside it."""
+    with matplotlib.style.context([mplhep.style.ROOT, _SIZES]):
+        yield
+
+
+@contextmanager
+def plot(rows: int = 1, columns: int = 1, **layout: Any) -> Iterator[tuple[Figure, Any]]:
+    """A figure and its axes, as `Figure.subplots` gives them, to draw on inside the block."""
+    with styled():
+        height = 4.6 * rows if "height_ratios" not in layout else 5.6
+        figure = Figure(figsize=(5.8 * columns, height), layout="constrained")
+        yield figure, figure.subplots(rows, columns, **layout)
+
+
+def plain(text: str) -> str:
+    """A user's text as a label, which Matplotlib will neither read as mathematics nor hide."""
+    shown = text if len(text) <= 40 else "..." + text[-37:]
+    return " " * shown.startswith("_") + shown.replace("$", r"\$")

@@ -1,0 +1,107 @@
+"""Pile-up: minimum-bias collisions that go through Geant4 once, and are reused turned about."""
+
+import hashlib
+import json
+import zipfile
+from contextlib import suppress
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+
+import numpy as np
+
+from bness import __version__
+from bness.detector.description import Detector
+from bness.events.model import Origin
+from bness.simulation.charged import Charged
+from bness.simulation.geant4.showers import Showers, pixels_of, shower
+from bness.simulation.generator import generate
+from bness.simulation.pileup import collision_points
+from bness.simulation.processes import MINIMUM_BIAS
+from bness.support.arrays import Array, offsets_of, parents_of
+from bness.support.errors import BnessError
+from bness.support.files import cache_folder, whole_file
+
+FORMAT_VERSION = 1
+_MIN_TRACK_PT = 0.2
+
+
+@dataclass(frozen=True)
+class Draws:
+    """The library collisions that join each event, flat."""
+
+    offsets: Array
+    collision: Array
+    angle: Array
+    """How far each is turned about the beam."""
+    flipped: Array
+    """Whether each is mirrored in z, which leaves a solenoid's field as it is."""
+
+
+def draw(mean: float, events: int, size: int, rng: np.random.Generator) -> Draws:
+    """A Poisson number of collisions for each event, from a library of this size."""
+    offsets = offsets_of(rng.poisson(mean, events))
+    total = offsets[-1]
+    angle = rng.uniform(0, 2 * np.pi, total)
+    return Draws(offsets, rng.integers(size, size=total), angle, rng.random(total) < 0.5)
+
+
+def _path(detector: Detector) -> Path:
+    """The name holds all that decides the content, so no library serves another detector."""
+    decisive = [
+        FORMAT_VERSION,
+        __version__,
+        detector.field,
+        detector.beams.model_dump(exclude={"pileup"}),
+        pixels_of(detector).model_dump(exclude={"threshold_mev", "stored_cone"}),
+    ]
+    digest = hashlib.sha256(json.dumps(decisive).encode()).hexdigest()[:20]
+    return cache_folder() / "pileup" / f"{digest}.npz"
+
+
+def _simulated(detector: Detector) -> Showers:
+    count, rng = pixels_of(detector).library_events, np.random.default_rng(0)
+    particles = generate(MINIMUM_BIAS, detector.beams, count, rng).particles
+    collisions = collision_points(detector.beams, count, rng)
+    names = [f"event {number} of the pile-up library" for number in range(count)]
+    made = shower(particles, np.ones(len(particles.pdg), bool), collisions, detector, rng, names)
+    stiff = np.hypot(*made.charged.momentum[:, :2].T) > _MIN_TRACK_PT
+    return replace(made, charged=made.charged.take(stiff))
+
+
+def library(detector: Detector) -> Showers:
+    """The detector's library, from the cache, or simulated now and stored there."""
+    if detector.beams.particles == "ee":
+        raise BnessError(f"detector {detector.name}: electron beams have no pile-up to simulate.")
+    path, names = _path(detector), [field.name for field in fields(Charged)]
+    with (
+        suppress(OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile),
+        np.load(path) as old,
+    ):
+        return Showers(old["deposits"], old["offsets"], Charged(*(old[name] for name in names)))
+    made = _simulated(detector)
+    with whole_file(path) as partial, partial.open("wb") as file:
+        columns = {name: getattr(made.charged, name) for name in names}
+        np.savez(file, deposits=made.deposits, offsets=made.offsets, **columns)
+    return made
+
+
+def drawn_particles(charged: Charged, size: int, draws: Draws) -> Charged:
+    """A library's charged particles, turned and mirrored with the collisions that were drawn."""
+    first = offsets_of(np.bincount(charged.event, minlength=size))
+    starts = offsets_of(np.diff(first)[draws.collision])
+    which = parents_of(starts)
+    chosen = charged.take(np.arange(len(which)) + (first[draws.collision] - starts[:-1])[which])
+    turn, sign = np.exp(1j * draws.angle)[which], np.where(draws.flipped, -1, 1)[which]
+
+    def moved(vectors: Array) -> Array:
+        plane = (vectors[:, 0] + 1j * vectors[:, 1]) * turn
+        return np.column_stack([plane.real, plane.imag, vectors[:, 2] * sign])
+
+    return replace(
+        chosen,
+        event=parents_of(draws.offsets)[which],
+        momentum=moved(chosen.momentum),
+        position=moved(chosen.position),
+        origin=np.full(len(which), Origin.PILEUP, np.int8),
+        truth_vertex=np.full(len(which), -1),
+    )

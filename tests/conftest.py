@@ -1,0 +1,33 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of files that other software wrote."""
+    folder = os.environ.get("BNESS_REFERENCE_DATA")
+    if not folder:
+        pytest.skip("BNESS_REFERENCE_DATA does not name the folder of reference files")
+    return Path(folder).absolute()
+
+
+@pytest.fixture(scope="session")
+def run():
+    """Runs the command line in a process of its own. A traceback always fails the test."""
+
+    def run(*arguments, ok=True, **options):
+        command = [sys.executable, "-m", "bness", *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, text=True, check=False, **options)
+        assert "Traceback" not in done.stderr, done.stderr
+        assert (done.returncode == 0) == ok, done.stdout + done.stderr
+        return done
+
+    return run
