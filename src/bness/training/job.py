@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import awkward as ak
@@ -48,6 +49,8 @@ class Job:
     options: Mapping[str, Any] = field(default_factory=dict)
     """Choices that only this kind has. Its trainer refuses those that it does not know."""
     progress: Progress = silent
+    output: Path | None = None
+    """Where the model will go. A long training keeps its checkpoint beside it."""
 
 
 def labelled_chunks(

@@ -64,7 +64,10 @@ def train(
             labels.add(events.attrs.get("labels"))
             yield events
 
-    job = Job(kind, name or Path(output).stem, first, seed, epochs, tagger_options, runner.progress)
+    output = Path(output).expanduser()
+    job = Job(
+        kind, name or output.stem, first, seed, epochs, tagger_options, runner.progress, output
+    )
     with whole_file(output, paths) as partial:
         model: ModelFile = pkgutil.resolve_name(TRAINERS[kind])(stream, job)
         provenance = {
