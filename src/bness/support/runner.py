@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar
 
 from bness.support.errors import BnessError, require
 
@@ -40,6 +40,35 @@ def _serve_parent() -> None:
 
 
 @dataclass(frozen=True)
+class Done(Generic[R]):
+    """A result that is known already, and only has to keep its place among the tasks."""
+
+    value: R
+
+    def result(self) -> R:
+        return self.value
+
+
+@dataclass(frozen=True)
+class Workers:
+    """Running workers, which several maps can share. The default is the calling process."""
+
+    submit: Callable[[Callable[[Any], Any], Any], Any] = lambda function, task: Done(function(task))
+    slots: Callable[[], int] = lambda: 0
+
+    def map(self, function: Callable[[T], R], tasks: Iterable[T | Done[R]]) -> Iterator[R]:
+        """Results in task order. Only a few tasks are in flight, so memory stays flat."""
+        pending: deque[Any] = deque()
+        for task in tasks:
+            pending.append(task if isinstance(task, Done) else self.submit(function, task))
+            del task  # Or it would hold its data while the next one is made.
+            while len(pending) > 2 * self.slots():
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+@dataclass(frozen=True)
 class Runner:
     """Where work runs, and who hears of its progress.
 
@@ -57,32 +86,27 @@ class Runner:
         if self.scheduler and self.workers > 1:
             raise BnessError("Give --workers for this machine or --scheduler, not both.")
 
-    def map(
-        self, function: Callable[[T], R], tasks: Iterable[T], *, isolate: bool = False
-    ) -> Iterator[R]:
-        """Results in task order. Only a few tasks are in flight, so memory stays flat.
-
-        `isolate` keeps tasks out of the calling process even with one worker.
-        """
-        if self.workers == 1 and not self.scheduler and not isolate:
-            yield from map(function, tasks)
-            return
-        with self._cluster() if self.scheduler else self._pool() as (submit, slots):
-            pending: deque[Any] = deque()
-            for task in tasks:
-                pending.append(submit(function, task))
-                while len(pending) > 2 * slots():
-                    yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()
+    def map(self, function: Callable[[T], R], tasks: Iterable[T]) -> Iterator[R]:
+        """`Workers.map`, on workers that last as long as it does."""
+        with self.started() as workers:
+            yield from workers.map(function, tasks)
 
     @contextmanager
-    def _pool(self) -> Iterator[tuple[Callable[..., Any], Callable[[], int]]]:
+    def started(self) -> Iterator[Workers]:
+        """The workers, for the length of a block."""
+        if self.workers == 1 and not self.scheduler:
+            yield Workers()
+            return
+        with self._cluster() if self.scheduler else self._pool() as workers:
+            yield workers
+
+    @contextmanager
+    def _pool(self) -> Iterator[Workers]:
         others = set(multiprocessing.active_children())
         context = multiprocessing.get_context("spawn")
         pool = ProcessPoolExecutor(self.workers, context, _serve_parent)
         try:
-            yield pool.submit, lambda: self.workers
+            yield Workers(pool.submit, lambda: self.workers)
         except BaseException as error:
             for worker in set(multiprocessing.active_children()) - others:
                 worker.kill()
@@ -95,7 +119,7 @@ class Runner:
             pool.shutdown(cancel_futures=True)
 
     @contextmanager
-    def _cluster(self) -> Iterator[tuple[Callable[..., Any], Callable[[], int]]]:
+    def _cluster(self) -> Iterator[Workers]:
         distributed = require("distributed", "dask")
         try:
             client = distributed.Client(self.scheduler, timeout=10, set_as_default=False)
@@ -103,7 +127,7 @@ class Runner:
             raise BnessError(f"No Dask scheduler answers at {self.scheduler}: {error}") from None
         with client:
             try:
-                yield (
+                yield Workers(
                     lambda function, task: client.submit(function, task, pure=False),
                     lambda: max(1, sum(client.nthreads().values())),
                 )

@@ -43,6 +43,8 @@ class Card(Settings):
     working_points: list[WorkingPoint] = []
     ranges: dict[str, tuple[float, float]] = {}
     """The ``pt`` and ``abs_eta`` of the jets that it was trained on."""
+    tag_counts: dict[str, Any] = {}
+    """A `performance.tag_counts.TagCounts` of the jets that set the working points."""
     provenance: dict[str, Any] = {}
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from bness.events.model import Columns, Events, Flavour, flat, name_of
 from bness.performance.scores import Scores, auc
+from bness.performance.tag_counts import TagCounts
 from bness.performance.working_points import by_flavour, describe, standard_cuts
 from bness.support.arrays import Array, parents_of
 from bness.support.errors import BnessError
@@ -141,4 +142,8 @@ def card_for(job: Job, jets: Columns, validation: Array, scores: Array, **conten
         },
     }
     content["provenance"] = provenance | areas | content.get("provenance", {})
-    return Card(name=job.name, kind=job.kind, **(defaults | content))
+    content = defaults | content
+    counted = {name: jets[name][validation] for name in ("pt", "eta", "flavour", "weight")}
+    cuts = {point.name: point.cut for point in content["working_points"]}
+    content["tag_counts"] = TagCounts.of(scores, counted, cuts).model_dump()
+    return Card(name=job.name, kind=job.kind, **content)
