@@ -2,7 +2,7 @@
 
 import math
 from itertools import pairwise
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
@@ -12,6 +12,14 @@ MAX_PIXEL_LAYERS = 30
 MAX_PIXELS = 2**31 - 1
 """Geant4 numbers the pixels of one layer with a 32-bit integer."""
 MAX_SIZE = 10_000.0
+RADIATION_LENGTHS = {
+    "silicon": 93.7,
+    "beryllium": 352.8,
+    "carbon": 213.5,
+    "aluminium": 88.97,
+    "copper": 14.36,
+}
+"""In mm, at the densities of Geant4's materials."""
 
 
 class PixelLayer(Settings):
@@ -62,6 +70,8 @@ class Pixels(Settings):
     gas: Literal["air", "vacuum"] = "air"
     stored_cone: float = Field(0.25, gt=0, le=1.5)
     library_events: int = Field(500, ge=10, le=20_000)
+    wrong_hit_rphi: NonNegativeFloat = 0.0
+    wrong_hit_z: NonNegativeFloat = 0.0
 
     @model_validator(mode="after")
     def _layers_nest(self) -> Self:
@@ -78,6 +88,12 @@ class Pixels(Settings):
                     f"{outer.surfaces[0]:g} mm"
                 )
         return self
+
+    @property
+    def geometry(self) -> dict[str, Any]:
+        """All that decides which pixels a particle fires."""
+        physical = {"layers", "threshold_mev", "passive_material", "gas"}
+        return self.model_dump(mode="json", include=physical)
 
     @property
     def envelope(self) -> tuple[float, float]:

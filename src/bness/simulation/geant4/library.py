@@ -11,13 +11,12 @@ import numpy as np
 
 from bness import __version__
 from bness.detector.description import Detector
-from bness.events.model import Origin
 from bness.simulation.charged import Charged
 from bness.simulation.geant4.showers import Showers, pixels_of, shower
 from bness.simulation.generator import generate
 from bness.simulation.pileup import collision_points
 from bness.simulation.processes import MINIMUM_BIAS
-from bness.support.arrays import Array, offsets_of, parents_of
+from bness.support.arrays import Array, offsets_of
 from bness.support.errors import BnessError
 from bness.support.files import cache_folder, whole_file
 
@@ -52,7 +51,9 @@ def _path(detector: Detector) -> Path:
         __version__,
         detector.field,
         detector.beams.model_dump(exclude={"pileup"}),
-        pixels_of(detector).model_dump(exclude={"threshold_mev", "stored_cone"}),
+        pixels_of(detector).model_dump(
+            include={"layers", "passive_material", "gas", "library_events"}
+        ),
     ]
     digest = hashlib.sha256(json.dumps(decisive).encode()).hexdigest()[:20]
     return cache_folder() / "pileup" / f"{digest}.npz"
@@ -83,25 +84,3 @@ def library(detector: Detector) -> Showers:
         columns = {name: getattr(made.charged, name) for name in names}
         np.savez(file, deposits=made.deposits, offsets=made.offsets, **columns)
     return made
-
-
-def drawn_particles(charged: Charged, size: int, draws: Draws) -> Charged:
-    """A library's charged particles, turned and mirrored with the collisions that were drawn."""
-    first = offsets_of(np.bincount(charged.event, minlength=size))
-    starts = offsets_of(np.diff(first)[draws.collision])
-    which = parents_of(starts)
-    chosen = charged.take(np.arange(len(which)) + (first[draws.collision] - starts[:-1])[which])
-    turn, sign = np.exp(1j * draws.angle)[which], np.where(draws.flipped, -1, 1)[which]
-
-    def moved(vectors: Array) -> Array:
-        plane = (vectors[:, 0] + 1j * vectors[:, 1]) * turn
-        return np.column_stack([plane.real, plane.imag, vectors[:, 2] * sign])
-
-    return replace(
-        chosen,
-        event=parents_of(draws.offsets)[which],
-        momentum=moved(chosen.momentum),
-        position=moved(chosen.position),
-        origin=np.full(len(which), Origin.PILEUP, np.int8),
-        truth_vertex=np.full(len(which), -1),
-    )

@@ -1,0 +1,64 @@
+"""Pixel hits about a jet's axis, counted by layer."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bness.events.model import Events, flat
+from bness.reco.helix import delta_r2
+from bness.reco.jit import kernel
+from bness.support.arrays import Array
+
+
+def count_hits(events: Events, cones: Sequence[float], layers: int) -> Array:
+    """Hits by jet, cone and layer. Cones are nested, and layers count from 0 at the beam.
+
+    Hits in layers past the last one asked for, and hits with no direction, are not counted.
+    """
+    jets, jet_offsets = flat(events["jets"], ("eta", "phi"))
+    hits, hit_offsets = flat(events["hits"], ("layer", "eta", "phi"))
+    return _count(
+        *(np.asarray(jets[name], np.float32) for name in ("eta", "phi")),
+        jet_offsets,
+        np.asarray(hits["layer"], np.int8),
+        *(np.asarray(hits[name], np.float32) for name in ("eta", "phi")),
+        hit_offsets,
+        np.square(np.asarray(cones, np.float64)),
+        layers,
+    )
+
+
+@kernel
+def _count(
+    jet_eta: Array,
+    jet_phi: Array,
+    jet_offsets: Array,
+    layer: Array,
+    eta: Array,
+    phi: Array,
+    hit_offsets: Array,
+    squared_cones: Array,
+    layers: int,
+) -> Array:
+    counts = np.zeros((len(jet_eta), len(squared_cones), layers), np.int32)
+    for event in range(len(jet_offsets) - 1):
+        for j in range(jet_offsets[event], jet_offsets[event + 1]):
+            for i in range(hit_offsets[event], hit_offsets[event + 1]):
+                if 0 <= layer[i] < layers:
+                    distance = delta_r2(eta[i], phi[i], jet_eta[j], jet_phi[j])
+                    for c in range(len(squared_cones)):
+                        counts[j, c, layer[i]] += distance < squared_cones[c]
+    return counts
+
+
+def relative_jumps(hits: Array) -> Array:
+    """Relative rise in pixel hits across each gap between layers.
+
+    Equation 1 of arXiv:1701.06832, which leaves an empty inner layer undefined. It counts as one
+    hit here, so that 0 -> 4 is a jump of 4.
+
+    >>> relative_jumps(np.array([2, 2, 5, 5]))
+    array([0. , 1.5, 0. ])
+    """
+    jumps: Array = np.diff(hits) / np.maximum(hits[..., :-1], 1)
+    return jumps

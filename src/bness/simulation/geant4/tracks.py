@@ -1,0 +1,198 @@
+"""Tracks for the Geant4 engine: its particles, measured by the parametric tracker.
+
+The tracker's model loses tracks that are born late or that merge. This adds what is particular to
+the core of a TeV jet: a track born past a pixel layer can pick up another particle's hit there.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from bness.detector.description import Detector
+from bness.detector.pixels import RADIATION_LENGTHS
+from bness.events.model import Columns, Origin
+from bness.reco.helix import curvature, delta_r2, path_to_radius, wrap
+from bness.reco.jit import kernel
+from bness.simulation.charged import Charged, helices_of, point_at
+from bness.simulation.geant4.library import Draws
+from bness.simulation.geant4.primaries import MARGIN
+from bness.simulation.geant4.showers import Showers, pixels_of
+from bness.simulation.tracker import reconstruct
+from bness.support.arrays import Array, offsets_of, parents_of
+
+_SLACK = 0.1
+"""How far outside the cone a particle can be, and still be measured to lie in it."""
+_PIXEL_EFFICIENCY = 0.98
+_PITCHES_PER_RPHI_ERROR = 5.0
+"""Charge sharing beats pitch / sqrt(12): ATLAS's 50 micron pixels measure to 10."""
+
+
+def with_own_pixels(detector: Detector) -> Detector:
+    """The detector with its pixel barrel in place of the tracker's layers at those radii."""
+    pixels, tracker = pixels_of(detector), detector.tracker
+    assert tracker is not None
+    inner = [
+        {
+            "radius": layer.radius,
+            "half_length": layer.half_length,
+            "material": layer.thickness / RADIATION_LENGTHS["silicon"]
+            + (layer.passive_inside + layer.passive_outside)
+            / RADIATION_LENGTHS[pixels.passive_material],
+            "resolution_rphi": layer.pitch_phi / _PITCHES_PER_RPHI_ERROR,
+            "resolution_z": layer.pitch_z / math.sqrt(12),
+            "efficiency": _PIXEL_EFFICIENCY,
+            "merge_rphi": layer.pitch_phi,
+            "merge_z": layer.pitch_z,
+        }
+        for layer in pixels.layers
+    ]
+    outer = [layer for layer in tracker.layers if layer.radius > pixels.layers[-1].surfaces[-1]]
+    pipe = min(tracker.beam_pipe_radius, pixels.layers[0].surfaces[0])
+    return detector.changed(tracker={"layers": inner + outer, "beam_pipe_radius": pipe})
+
+
+def tracks_near_jets(
+    hard: Charged,
+    pileup: list[tuple[Showers, Draws]],
+    jets: Columns,
+    jet_offsets: Array,
+    detector: Detector,
+    rng: np.random.Generator,
+) -> tuple[Columns, Array, Columns]:
+    """Flat tracks near the jets, their offsets, and the vertex that all hard tracks give."""
+    detector, count = with_own_pixels(detector), len(jet_offsets) - 1
+    assert detector.tracker is not None
+    cone, axes = pixels_of(detector).stored_cone + MARGIN, (jet_offsets, jets["eta"], jets["phi"])
+    soft = 0.7 * detector.tracker.min_pt
+    others = [
+        _drawn_near(_above(showers.charged, soft), len(showers.offsets) - 1, draws, axes, cone)
+        for showers, draws in pileup
+    ]
+    charged = Charged.joined(with_wrong_hits(_above(hard, soft), detector), *others)
+    tracks, offsets, vertex = reconstruct(charged, count, detector, rng)
+    near = _near(parents_of(offsets), tracks["eta"], tracks["phi"], *axes, cone)
+    kept = {name: column[near] for name, column in tracks.items()}
+    return kept, offsets_of(near)[offsets], vertex
+
+
+def _above(charged: Charged, min_pt: float) -> Charged:
+    return charged.take(np.hypot(*charged.momentum[:, :2].T) > min_pt)
+
+
+def _drawn_near(
+    library: Charged, size: int, draws: Draws, axes: tuple[Array, Array, Array], cone: float
+) -> Charged:
+    """The particles of the drawn collisions that head for a jet, turned and mirrored with them."""
+    first = offsets_of(np.bincount(library.event, minlength=size))
+    starts = offsets_of(np.diff(first)[draws.collision])
+    which = parents_of(starts)
+    rows = np.arange(len(which)) + (first[draws.collision] - starts[:-1])[which]
+    event, sign = parents_of(draws.offsets), np.where(draws.flipped, -1, 1)
+    px, py, pz = library.momentum.T
+    eta = np.arcsinh(pz / np.hypot(px, py))[rows] * sign[which]
+    phi = np.arctan2(py, px)[rows] + draws.angle[which]
+    near = _near(event[which], eta, phi, *axes, cone + _SLACK)
+    chosen, which = library.take(rows[near]), which[near]
+
+    def moved(vectors: Array) -> Array:
+        plane = (vectors[:, 0] + 1j * vectors[:, 1]) * np.exp(1j * draws.angle[which])
+        return np.column_stack([plane.real, plane.imag, vectors[:, 2] * sign[which]])
+
+    return replace(
+        chosen,
+        event=event[which],
+        momentum=moved(chosen.momentum),
+        position=moved(chosen.position),
+        origin=np.full(len(which), Origin.PILEUP, np.int8),
+        truth_vertex=np.full(len(which), -1),
+    )
+
+
+@kernel
+def _near(
+    event: Array,
+    eta: Array,
+    phi: Array,
+    offsets: Array,
+    jet_eta: Array,
+    jet_phi: Array,
+    cone: float,
+) -> Array:
+    near = np.zeros(len(event), np.bool_)
+    for i in range(len(event)):
+        for j in range(offsets[event[i]], offsets[event[i] + 1]):
+            near[i] |= delta_r2(eta[i], phi[i], jet_eta[j], jet_phi[j]) < cone * cone
+    return near
+
+
+def with_wrong_hits(charged: Charged, detector: Detector) -> Charged:
+    """Particles born past a pixel layer, moved back to a hit there that lies in their window.
+
+    Layer by layer inwards, such a particle takes the nearest hit, until a layer has none. It then
+    starts from the last one, and swings about its place at the outermost silicon layer.
+    """
+    pixels, tracker = pixels_of(detector), detector.tracker
+    assert tracker is not None
+    if not (pixels.wrong_hit_rphi and pixels.wrong_hit_z and len(charged.event)):
+        return charged
+    position, momentum = charged.position.copy(), charged.momentum.copy()
+    _take_wrong_hits(
+        offsets_of(np.bincount(charged.event)),
+        *helices_of(charged, detector.field),
+        charged.end_radius,
+        np.array([layer.radius for layer in pixels.layers]),
+        max(layer.radius for layer in tracker.layers if layer.silicon),
+        pixels.wrong_hit_rphi,
+        pixels.wrong_hit_z,
+        detector.field,
+        position,
+        momentum,
+    )
+    return replace(charged, position=position, momentum=momentum)
+
+
+@kernel
+def _take_wrong_hits(
+    offsets: Array,
+    helices: Array,
+    born: Array,
+    end_radius: Array,
+    radii: Array,
+    pivot: float,
+    window_rphi: float,
+    window_z: float,
+    field: float,
+    position: Array,
+    momentum: Array,
+) -> None:
+    paths, azimuth, z = np.empty((3, len(born), len(radii)))
+    for i in range(len(born)):
+        rho = curvature(helices[i, 2], field)
+        for k in range(len(radii)):
+            paths[i, k] = path_to_radius(helices[i, 0], rho, radii[k])
+            x, y, z[i, k] = point_at(helices[i], rho, paths[i, k])
+            azimuth[i, k] = math.atan2(y, x)
+    for event in range(len(offsets) - 1):
+        for i in range(offsets[event], offsets[event + 1]):
+            for k in range(len(radii) - 1, -1, -1):
+                if paths[i, k] > born[i]:
+                    continue
+                least, across, along = 1.0, math.nan, math.nan
+                for j in range(offsets[event], offsets[event + 1]):
+                    dz = z[j, k] - z[i, k]
+                    if abs(dz) < window_z and paths[j, k] > born[j] and radii[k] < end_radius[j]:
+                        rphi = radii[k] * wrap(azimuth[j, k] - azimuth[i, k])
+                        distance = (rphi / window_rphi) ** 2 + (dz / window_z) ** 2
+                        if distance < least:
+                            least, across, along = distance, rphi, dz
+                if math.isnan(across):
+                    break
+                # A hair inside the layer, so that the tracker counts the hit.
+                rho, path = curvature(helices[i, 2], field), paths[i, k] - 0.01
+                x, y, height = point_at(helices[i], rho, path)
+                phi, lever = helices[i, 1] + rho * path, max(pivot - radii[k], radii[k])
+                position[i] = x - across * math.sin(phi), y + across * math.cos(phi), height + along
+                pt, phi = abs(1 / helices[i, 2]), phi - across / lever
+                cot = helices[i, 4] - along / lever
+                momentum[i] = pt * math.cos(phi), pt * math.sin(phi), pt * cot

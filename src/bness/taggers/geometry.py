@@ -1,0 +1,69 @@
+"""Whether events come from the pixel barrel that a model learnt its hits from.
+
+The Geant4 engine describes its barrel in ``attrs["geometry"]``, and a model keeps a copy.
+"""
+
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import awkward as ak
+
+from bness.events.model import Events, name_of
+from bness.support.errors import BnessError
+
+Geometry: TypeAlias = dict[str, Any]
+
+_HITS_TO_JUDGE_NUMBERING = 100
+
+
+def _differences(found: Geometry | None, expected: Geometry | None) -> Iterator[str]:
+    if found is None or expected is None:
+        if found is not expected:
+            yield f"only {'the model' if expected else 'the file'} says what its geometry is"
+        return
+    ours, theirs = found["layers"], expected["layers"]
+    if len(ours) != len(theirs):
+        yield f"{len(ours)} layers, not {len(theirs)}"
+    for number, (our, their) in enumerate(zip(ours, theirs, strict=False), 1):
+        for key in their:
+            if our.get(key) != their[key]:
+                yield f"layer {number} has {key} {our.get(key)}, not {their[key]}"
+    for key in expected:
+        if key != "layers" and found.get(key) != expected[key]:
+            yield f"{key} is {found.get(key)}, not {expected[key]}"
+
+
+def check_geometry(events: Events, expected: Geometry | None, whose: str) -> None:
+    """Refuse events of another barrel, unless they were read with ``any_geometry``."""
+    differences = list(_differences(events.attrs.get("geometry"), expected))
+    if differences and not events.attrs.get("any_geometry"):
+        raise BnessError(
+            f"{name_of(events)}: its pixel geometry is not that of {whose} "
+            f"({'; '.join(differences[:3])}{'; ...' * (len(differences) > 3)}).\n"
+            "Train a model for this geometry with `bness train`, or pass --any-geometry."
+        )
+
+
+def check_cone(events: Events, cone: float, model: str) -> None:
+    """Refuse events that do not hold every hit that a cone would count."""
+    stored = events.attrs.get("hit_cone")
+    if stored is not None and cone > stored:
+        raise BnessError(
+            f"{name_of(events)}: holds the hits within {stored:g} of each jet, and {model} counts "
+            f"them out to {cone:g}. Simulate with a larger stored_cone."
+        )
+
+
+def layers_in(events: Events) -> int:
+    """How many layers the barrel has. Without a description, as many as have been hit."""
+    if geometry := events.attrs.get("geometry"):
+        return len(geometry["layers"])
+    if "pixel_layers" in events.attrs:
+        return int(events.attrs["pixel_layers"])
+    layer = ak.flatten(events["hits", "layer"])
+    if len(layer) >= _HITS_TO_JUDGE_NUMBERING and ak.min(layer) > 0:
+        raise BnessError(
+            f"{name_of(events)}: has no hit in layer 0, so every jet would show a jump. "
+            "Layers must count from 0 at the beam."
+        )
+    return int(ak.max(layer)) + 1 if len(layer) else 0

@@ -1,0 +1,125 @@
+"""The multiplicity-jump taggers of arXiv:1701.06832, which count pixel hits and need no tracks.
+
+The feature function here serves both training and inference.
+"""
+
+from itertools import pairwise
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from bness.detector.pixels import MAX_PIXEL_LAYERS
+from bness.events.model import Columns, Events, flat, name_of
+from bness.reco.hits import count_hits, relative_jumps
+from bness.support.errors import BnessError
+from bness.support.settings import Settings, validated
+from bness.taggers.base import Judgement, Tagger
+from bness.taggers.geometry import check_cone, check_geometry, layers_in
+from bness.taggers.model_file import ModelFile
+
+PAPER_CONE = 0.04
+THREE_CONES = (PAPER_CONE, 0.11, 0.20)
+PAPER_CUT = 1.0
+KINEMATICS = ("jet_pt", "jet_energy", "jet_mass")
+
+Cones = Annotated[
+    tuple[Annotated[float, Field(gt=0, le=1.5)], ...], Field(min_length=1, max_length=10)
+]
+
+
+class JumpSettings(Settings):
+    """What a jump tagger counts."""
+
+    cones: Cones = (PAPER_CONE,)
+    layers: int = Field(4, ge=2, le=MAX_PIXEL_LAYERS)
+    hits_only: bool = False
+    geometry: dict[str, Any] | None = None
+    """The barrel of the training events, if they described it."""
+
+    @model_validator(mode="after")
+    def _cones_widen(self) -> Self:
+        if any(wide <= narrow for narrow, wide in pairwise(self.cones)):
+            raise ValueError(f"cones must be listed from narrow to wide, not as {self.cones}")
+        return self
+
+
+def jump_features(events: Events, settings: JumpSettings) -> Columns:
+    """Section 4.2's inputs, and section 5.2's for each further cone. Layers count from 1 here.
+
+    The first cone gives ``hits_1``, ``jump_1`` and ``max_jump``, the second ``hits_1_cone2``...
+    """
+    features: Columns = {}
+    if not settings.hits_only:
+        jets, _ = flat(events["jets"], ("pt", "eta", "mass"))
+        if "mass" not in jets:
+            raise BnessError(
+                f"{name_of(events)}: its jets have no mass, which is an input of this network. "
+                "A network trained with --hits-only does without."
+            )
+        energy = np.hypot(jets["pt"] * np.cosh(jets["eta"]), jets["mass"])
+        features |= zip(KINEMATICS, (jets["pt"], energy, jets["mass"]), strict=True)
+    counts = count_hits(events, settings.cones, settings.layers)
+    for cone, hits in enumerate(counts.swapaxes(0, 1), 1):
+        suffix, jumps = f"_cone{cone}" * (cone > 1), relative_jumps(hits).astype(np.float32)
+        features |= {f"hits_{k}{suffix}": column for k, column in enumerate(hits.T.copy(), 1)}
+        features |= {f"jump_{k}{suffix}": column for k, column in enumerate(jumps.T.copy(), 1)}
+        features[f"max_jump{suffix}"] = jumps.max(axis=1)
+    return features
+
+
+def _findings(scores: Columns, features: Columns) -> Judgement:
+    counts = {name: column for name, column in features.items() if name.startswith("hits_")}
+    status = np.zeros(len(scores["score"]), np.int16)
+    return Judgement(scores | {"status": status} | counts | {"max_jump": features["max_jump"]})
+
+
+class JumpCut(Tagger):
+    """Section 2: the score is the largest relative jump, and the paper tags at 1 and above.
+
+    It has learnt nothing, so it serves any barrel.
+    """
+
+    needs = frozenset({"hits"})
+    lowest_score = -1.0
+
+    def __init__(self, file: ModelFile) -> None:
+        super().__init__(file)
+        self.settings = validated(JumpSettings, file.card.settings, "its settings")
+
+    def _judge(self, events: Events) -> Judgement:
+        check_cone(events, self.settings.cones[0], self.name)
+        layers = layers_in(events)
+        if not {"geometry", "pixel_layers"} & events.attrs.keys():
+            # A few events may leave the outer layers empty, which must not change their scores.
+            layers = max(layers, self.settings.layers)
+        counting = {"cones": self.settings.cones[:1], "layers": layers, "hits_only": True}
+        features = jump_features(events, validated(JumpSettings, counting, name_of(events)))
+        return _findings({"score": features["max_jump"]}, features)
+
+
+class JumpNetwork(Tagger):
+    """Sections 4.2 and 5.2: scores from 0 to 1, and a ``charm_score`` if it was trained for one."""
+
+    needs = frozenset({"hits"})
+    lowest_score = 0.0
+
+    def __init__(self, file: ModelFile) -> None:
+        super().__init__(file)
+        self.settings = validated(JumpSettings, file.card.settings, "its settings")
+        self.jet_network = self.network("jet")
+
+    def check(self, events: Events) -> None:
+        super().check(events)
+        check_geometry(events, self.settings.geometry, self.name)
+        check_cone(events, self.settings.cones[-1], self.name)
+        layers = layers_in(events)
+        if {"geometry", "pixel_layers"} & events.attrs.keys() and layers < self.settings.layers:
+            raise BnessError(
+                f"{name_of(events)}: has {layers} pixel layers, and {self.name} takes the hits "
+                f"of {self.settings.layers}. Train a model for this geometry with `bness train`."
+            )
+
+    def _judge(self, events: Events) -> Judgement:
+        features = jump_features(events, self.settings)
+        return _findings(self.jet_network(features), features)
