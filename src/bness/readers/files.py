@@ -3,8 +3,9 @@
 import glob
 import logging
 import os
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -12,6 +13,7 @@ import awkward as ak
 import numpy as np
 
 from bness.events.model import PARTS, Events
+from bness.readers.checks import SAMPLE_EVENTS, guard
 from bness.readers.formats import open_source
 from bness.readers.source import ReadOptions, Source
 from bness.support.errors import BnessError
@@ -69,12 +71,33 @@ class Chunk:
     done: float = 1.0
     """The share of all input bytes that has been read once this chunk has."""
 
-    def read(self) -> Events:
+    def unchecked(self) -> Events:
         events = self.source.read(self.start, self.stop)
         attrs = {**events.attrs, "file": self.source.name, "format": self.source.format}
         events = ak.with_field(events, np.arange(self.start, self.stop), "entry")
         events.attrs = attrs
         return events
+
+    def read(self) -> Events:
+        """The events. A file's first chunk also checks its physics, whatever the chunk size."""
+        events = self.unchecked()
+        if self.start == 0 and not self.source.options.skip_checks:
+            sample = min(SAMPLE_EVENTS, self.source.entries)
+            guard(events if self.stop >= sample else Chunk(self.source, 0, sample).unchecked())
+        return events
+
+
+def _refuse_mixture(source: Source, first: Source) -> None:
+    if source.format != first.format:
+        raise source.fault(
+            f"is {source.format}, but {first.name} is {first.format}. Give one format at a time."
+        )
+    if source.simulated != first.simulated:
+        kinds = ("collision data (it has no truth)", "simulation")
+        raise source.fault(
+            f"is {kinds[source.simulated]}, but {first.name} is {kinds[first.simulated]}. "
+            "Give data and simulation apart."
+        )
 
 
 def plan(
@@ -82,16 +105,32 @@ def plan(
     options: ReadOptions,
     parts: Collection[str] = PARTS,
     chunk_size: int = CHUNK_EVENTS,
+    on_bad_file: Callable[[Path, BnessError], None] | None = None,
 ) -> Iterator[Chunk]:
-    """Chunks in input order. Files open as their turn comes, and each note is logged once."""
+    """Chunks in input order. Files open as their turn comes, and each note is logged once.
+
+    With `on_bad_file`, a file that does not open is handed to it and left out.
+    """
     if chunk_size < 1:
         raise BnessError(f"The chunk size must be at least 1, not {chunk_size}.")
     paths = expand(inputs)
-    sizes = [existing(path).stat().st_size for path in paths]
+    if on_bad_file is None:
+        paths = [existing(path) for path in paths]
+    sizes = [path.stat().st_size if path.is_file() else 0 for path in paths]
     said: set[str] = set()
-    before, total, events = 0, sum(sizes), 0
-    for path, size in zip(paths, sizes, strict=True):
-        source = open_source(path, options, parts)
+    first, total, events = None, sum(sizes), 0
+    for path, size, before in zip(paths, sizes, accumulate(sizes, initial=0), strict=False):
+        try:
+            source = open_source(path, options, parts)
+        except BnessError as error:
+            if on_bad_file is None:
+                raise
+            on_bad_file(path, error)
+            continue
+        if not source.entries:
+            continue
+        first = first or source
+        _refuse_mixture(source, first)
         for note in source.notes:
             if note not in said:
                 said.add(note)
@@ -99,10 +138,9 @@ def plan(
         for start in range(0, source.entries, chunk_size):
             stop = min(start + chunk_size, source.entries)
             yield Chunk(source, start, stop, (before + size * stop / source.entries) / total)
-        before += size
         events += source.entries
     if not events:
-        raise BnessError(f"{paths[0]}: holds no events.")
+        raise BnessError(f"{paths[0]}: holds no events{' that can be read' * bool(on_bad_file)}.")
 
 
 def iterate(

@@ -9,9 +9,15 @@ import pyarrow.parquet as pq
 
 from bness.events.model import Events
 from bness.events.parquet import read_range, stored_attrs
-from bness.readers.root import failing_by_name
+from bness.readers.table import failing_by_name
 from bness.readers.source import ReadOptions, Source
 from bness.support.errors import suggest
+
+
+def is_native(path: Path) -> bool:
+    """Whether bness wrote this Parquet file as events."""
+    with failing_by_name(path), pq.ParquetFile(path) as file:
+        return stored_attrs(file, path) is not None
 
 
 class Native(Source):
@@ -23,15 +29,19 @@ class Native(Source):
         super().__init__(path, options, parts)
         with failing_by_name(path), pq.ParquetFile(path) as file:
             self.entries = file.metadata.num_rows
-            attrs = stored_attrs(file, path)
-        if attrs is None:
-            raise self.fault("is Parquet, but not events that bness wrote. Describe it with --map.")
-        self.attrs = attrs
+            self.attrs = stored_attrs(file, path) or {}
+            self.jet_type = file.schema_arrow.field("jets").type.value_type
+        self.simulated = "flavour" in self.jet_type.names
+        self.conventions = {"d0": "+g", "primary vertex": "tracks are about it"}
         if options.smear:
             raise self.fault("its tracks are smeared already. Leave out --smear.")
         for name, only in ((options.jets, "jets"), (options.tracks, "tracks")):
             if name not in (None, only):
                 raise self.fault(f"has no collection {name}; its only {only} are '{only}'.")
+
+    def stored_scores(self) -> list[str]:
+        has_some = "stored" in self.jet_type.names
+        return list(self.jet_type.field("stored").type.names) if has_some else []
 
     def read(self, start: int, stop: int) -> Events:
         with failing_by_name(self.name):

@@ -1,13 +1,15 @@
 """What every reader offers, and the options that every reading command takes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
 
-from bness.events.model import Events
-from bness.support.errors import BnessError
+import numpy as np
+
+from bness.events.model import Events, Flavour
+from bness.support.arrays import Array
+from bness.support.errors import BnessError, suggest
 from bness.support.files import PathLike
 
 MAX_FIELD = 20.0
@@ -29,6 +31,8 @@ class ReadOptions:
     """Scores stored in the file, which become fields of ``jets.stored``."""
     skip_checks: bool = False
     """Read a file even if its units or signs look wrong."""
+    skip_bad_files: bool = False
+    """Leave out a file that cannot be read, and go on with the others."""
 
     def __post_init__(self) -> None:
         if self.field is not None and not abs(self.field) <= MAX_FIELD:
@@ -41,8 +45,11 @@ class Source(ABC):
     A source is pickled to reach a worker, and must reopen its file there.
     """
 
-    format: ClassVar[str]
+    format: str
     entries: int
+    units = "GeV, mm"
+    """The file's own."""
+    simulated = True
 
     def __init__(self, path: Path, options: ReadOptions, parts: Collection[str]) -> None:
         self.path = path.absolute()
@@ -52,6 +59,8 @@ class Source(ABC):
         """Which of `events.model.PARTS` to read. Those that the file lacks are left out."""
         self.notes: list[str] = []
         """What the reader had to assume. The user sees each note once."""
+        self.conventions: dict[str, str] = {}
+        """How the file is understood, for `bness inspect`."""
 
     @abstractmethod
     def read(self, start: int, stop: int) -> Events:
@@ -60,3 +69,23 @@ class Source(ABC):
     def fault(self, cause: str) -> BnessError:
         """An error that names this file."""
         return BnessError(f"{self.name}: {cause}")
+
+    def stored_scores(self) -> list[str]:
+        """The taggers' scores in the file, by the names that `ReadOptions.scores` takes."""
+        return []
+
+    def choose(self, name: str, kind: str, known: Iterable[str]) -> str:
+        """The name of a collection, if the file has it."""
+        known = list(known)
+        if name not in known:
+            raise self.fault(f"has no {kind} collection {name}. {suggest(name, known)}")
+        return name
+
+    def refuse_smearing(self) -> None:
+        if self.options.smear:
+            raise self.fault("its tracks are measured already. Leave out --smear.")
+
+
+def flavours_of(labels: Array) -> Array:
+    """Labels that use the event model's codes. Any other value is unknown."""
+    return np.where(np.isin(labels, list(Flavour)), labels.astype(np.int64), Flavour.UNKNOWN)
