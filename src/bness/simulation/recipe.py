@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import pkgutil
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from importlib.metadata import version
@@ -14,7 +13,11 @@ import numpy as np
 from bness import __version__
 from bness.detector.description import Detector
 from bness.events.model import Events, without_truth
+from bness.simulation.fast import respond
+from bness.simulation.geant4.engine import respond_to_pileups
+from bness.simulation.geant4.transport import check_installation
 from bness.simulation.generator import Generated, generate
+from bness.simulation.hepmc import read_hepmc
 from bness.simulation.processes import Process
 from bness.support.errors import BnessError, require, suggest
 
@@ -39,8 +42,7 @@ class Recipe:
     source: Process | Path
     """A process for Pythia, or a HepMC file."""
     detector: Detector
-    events: int | None
-    """None takes every event of a HepMC file."""
+    events: int
     seed: int
     engine: str
     truth: bool = True
@@ -56,9 +58,7 @@ class Recipe:
                 f"detector {self.detector.name}: the {self.engine} engine needs a [{table}] "
                 f"table, as in the preset {'lhc' if self.engine == 'fast' else 'pixel4'}."
             )
-        if self.events is None and isinstance(self.source, Process):
-            raise BnessError("Say how many events to make with --events.")
-        if self.events is not None and not 1 <= self.events <= MAX_EVENTS:
+        if not 1 <= self.events <= MAX_EVENTS:
             raise BnessError(f"--events must be from 1 to {MAX_EVENTS:,}, not {self.events:,}.")
         if self.seed < 0:
             raise BnessError(f"--seed must be 0 or more, not {self.seed}.")
@@ -80,17 +80,17 @@ class Recipe:
         """The run's chunks, in order."""
         step = CHUNK_EVENTS[self.engine]
         if isinstance(self.source, Path):
-            read = pkgutil.resolve_name("bness.simulation.hepmc:read_hepmc")
-            for index, generated in enumerate(read(self.source, step, self.events)):
+            for index, generated in enumerate(read_hepmc(self.source, step, self.events)):
                 yield Chunk(index, len(generated.weights), generated)
         else:
-            assert self.events is not None
             for index, first in enumerate(range(0, self.events, step)):
                 yield Chunk(index, min(step, self.events - first))
 
     def make(self, chunk: Chunk, pileups: tuple[float, ...]) -> list[Events]:
         """The chunk's events under each mean pile-up. The hard collisions are made once."""
         for_generator, for_detector = np.random.SeedSequence([self.seed, chunk.index]).spawn(2)
+        if self.engine == "geant4":
+            check_installation()
         generated = chunk.generated
         if generated is None:
             assert isinstance(self.source, Process)
@@ -98,12 +98,8 @@ class Recipe:
             generated = generate(self.source, self.detector.beams, chunk.size, rng)
         detectors = [self.detector.changed(beams={"pileup": mean}) for mean in pileups]
         if self.engine == "fast":
-            from bness.simulation.fast import respond
-
             made = [respond(generated, d, np.random.default_rng(for_detector)) for d in detectors]
         else:
-            from bness.simulation.geant4.engine import respond_to_pileups
-
             first_event = chunk.index * CHUNK_EVENTS[self.engine]
             made = respond_to_pileups(generated, detectors, for_detector, first_event)
         for events, mean in zip(made, pileups, strict=True):

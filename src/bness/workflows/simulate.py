@@ -16,6 +16,7 @@ import pyarrow.parquet as pq
 from bness.detector.description import Detector, load_detector
 from bness.events.model import Events
 from bness.events.parquet import read_range, stored_attrs, write, write_chunks
+from bness.simulation.hepmc import count_events
 from bness.simulation.processes import Process, load_process
 from bness.simulation.recipe import Chunk, Recipe
 from bness.support.errors import BnessError
@@ -74,6 +75,9 @@ def make_recipe(
         raise BnessError("--pythia has no effect on the finished events of a HepMC file.")
     else:
         source = existing(hepmc)
+        events = count_events(source, events)
+    if events is None:
+        raise BnessError("Say how many events to make with --events.")
     chosen = load_detector(detector)
     if pileup is not None:
         chosen = chosen.changed(beams={"pileup": pileup})
@@ -116,7 +120,7 @@ def samples(
     recipe: Recipe, pileups: Iterable[float], folder: PathLike, runner: Runner = Runner()
 ) -> list[Path]:
     """As `sample`, for the same hard collisions under each of several pile-up means."""
-    stem = f"{Path(recipe.source.name).stem}-{recipe.events or 'all'}-seed{recipe.seed}"
+    stem = f"{Path(recipe.source.name).stem}-{recipe.events}-seed{recipe.seed}"
     paths = {
         float(mean): Path(folder).expanduser()
         / f"{stem}-pileup{mean:g}-{_with_pileup(recipe, mean).fingerprint()[:10]}.parquet"
@@ -204,8 +208,7 @@ def _run(recipe: Recipe, outputs: Mapping[float, Path], runner: Runner) -> list[
             for store, events in zip(stores, made, strict=True):
                 write(events, store.path(chunk))
             done += chunk.size
-            # A HepMC file does not say how many events it has.
-            fraction = done / (recipe.events - resumed) if recipe.events else 0.5
+            fraction = done / (recipe.events - resumed)
             runner.progress(stage, min(fraction, 0.99), f"{done + resumed:,} events")
     except BaseException:
         for store in stores:

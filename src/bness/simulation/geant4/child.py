@@ -110,7 +110,7 @@ class _Reporter(g4.G4UserEventAction):  # type: ignore[misc]
             for layer in range(self._layers)
             for pixel, energy in scored.GetHC(layer)
         ]
-        answer = np.array(deposits, DEPOSIT), np.array(self._tracks.charged, CHARGED)
+        answer = np.array(sorted(deposits), DEPOSIT), np.array(self._tracks.charged, CHARGED)
         self._tracks.charged.clear()
         pickle.dump(answer, self._answers)
         self._answers.flush()

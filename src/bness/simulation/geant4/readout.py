@@ -30,7 +30,8 @@ def read_out(
     layers = np.array([(one.radius, one.half_length, *one.shape) for one in pixels.layers])
     found = [
         _near_jets(
-            *(np.ascontiguousarray(showers.deposits[name]) for name in ("layer", "pixel", "mev")),
+            (showers.deposits["layer"].astype(np.int64) << _PIXEL_BITS) + showers.deposits["pixel"],
+            np.ascontiguousarray(showers.deposits["mev"]),
             showers.offsets,
             parents_of(draws.offsets),
             draws.collision,
@@ -55,8 +56,7 @@ def read_out(
 
 @kernel
 def _near_jets(
-    layer: Array,
-    pixel: Array,
+    place: Array,
     mev: Array,
     offsets: Array,
     events: Array,
@@ -70,32 +70,54 @@ def _near_jets(
     jet_phi: Array,
     cone: float,
 ) -> tuple[Array, Array, Array, Array]:
-    """Address, energy, eta and phi of the drawn collisions' deposits that lie near a jet."""
+    """Address, energy, eta and phi of the drawn collisions' deposits that lie near a jet.
+
+    A collision's deposits are sorted by `place`, so the rings that a cone covers are one range.
+    """
     addresses, energies, etas, phis = [0][:0], [0.0][:0], [0.0][:0], [0.0][:0]
     for d, event in enumerate(events):
         x0, y0, z0 = vertices[event, 0], vertices[event, 1], vertices[event, 2]
-        window = cone + 2 * math.hypot(x0, y0) / layers[0, 0]
-        for i in range(offsets[collision[d]], offsets[collision[d] + 1]):
-            k = layer[i]
-            radius, half_length = layers[k, 0], layers[k, 1]
-            around, along = int(layers[k, 2]), int(layers[k, 3])
-            ring, cell = divmod(pixel[i], around)
-            cell += int(angle[d] / (2 * math.pi) * around + 0.5)
-            cell -= around if cell >= around else 0
-            azimuth = 2 * math.pi * (cell + 0.5) / around
-            for j in range(jet_offsets[event], jet_offsets[event + 1]):
-                if abs(wrap(azimuth - jet_phi[j])) > window:
-                    continue
-                row = along - 1 - ring if flipped[d] else ring
-                x, y = radius * math.cos(azimuth) - x0, radius * math.sin(azimuth) - y0
-                z = half_length * ((2 * row + 1) / along - 1) - z0
-                eta, phi = math.asinh(z / math.hypot(x, y)), math.atan2(y, x)
-                if delta_r2(eta, phi, jet_eta[j], jet_phi[j]) < cone * cone:
-                    addresses.append(
-                        ((event << _LAYER_BITS) + k << _PIXEL_BITS) + row * around + cell
-                    )
-                    energies.append(mev[i])
-                    etas.append(eta)
-                    phis.append(phi)
-                    break
+        start, off_axis = offsets[collision[d]], math.hypot(x0, y0)
+        own, window = place[start : offsets[collision[d] + 1]], cone + 2 * off_axis / layers[0, 0]
+        for j in range(jet_offsets[event], jet_offsets[event + 1]):
+            for k in range(len(layers)):
+                radius, half_length = layers[k, 0], layers[k, 1]
+                around, along = int(layers[k, 2]), int(layers[k, 3])
+                low, high = _rings(layers[k], z0, off_axis, jet_eta[j], cone, flipped[d])
+                base, turn = k << _PIXEL_BITS, int(angle[d] / (2 * math.pi) * around + 0.5)
+                for i in range(np.searchsorted(own, base + low * around), len(own)):
+                    if own[i] >= base + high * around:
+                        break
+                    ring, cell = divmod(own[i] - base, around)
+                    cell += turn - around if cell + turn >= around else turn
+                    azimuth = 2 * math.pi * (cell + 0.5) / around
+                    if abs(wrap(azimuth - jet_phi[j])) > window:
+                        continue
+                    row = along - 1 - ring if flipped[d] else ring
+                    x, y = radius * math.cos(azimuth) - x0, radius * math.sin(azimuth) - y0
+                    z = half_length * ((2 * row + 1) / along - 1) - z0
+                    eta, phi = math.asinh(z / math.hypot(x, y)), math.atan2(y, x)
+                    # Where cones overlap, the first of them takes the deposit.
+                    for first in range(jet_offsets[event], j + 1):
+                        if delta_r2(eta, phi, jet_eta[first], jet_phi[first]) < cone * cone:
+                            if first == j:
+                                pixel = base + row * around + cell
+                                addresses.append((event << _LAYER_BITS + _PIXEL_BITS) + pixel)
+                                energies.append(mev[start + i])
+                                etas.append(eta)
+                                phis.append(phi)
+                            break
     return np.array(addresses), np.array(energies), np.array(etas), np.array(phis)
+
+
+@kernel
+def _rings(
+    layer: Array, z0: float, off_axis: float, eta: float, cone: float, flipped: bool
+) -> tuple[int, int]:
+    """The range of a layer's rings that can lie in a cone, numbered as before the mirroring."""
+    radius, half_length, along = layer[0], layer[1], int(layer[3])
+    back, front = math.sinh(eta - cone), math.sinh(eta + cone)
+    back, front = radius * back - off_axis * abs(back), radius * front + off_axis * abs(front)
+    low = min(max(math.floor((z0 + back + half_length) / (2 * half_length) * along), 0), along)
+    high = min(max(math.ceil((z0 + front + half_length) / (2 * half_length) * along), 0), along)
+    return (along - high, along - low) if flipped else (low, high)

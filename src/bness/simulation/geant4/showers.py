@@ -23,7 +23,7 @@ class Showers:
     """Geant4's account of some collisions."""
 
     deposits: Array
-    """Flat `DEPOSIT` rows."""
+    """Flat `DEPOSIT` rows, sorted in each collision by layer and pixel."""
     offsets: Array
     charged: Charged
     """Geant4's charged particles, and the generator's where Geant4 did not follow them."""
