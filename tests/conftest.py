@@ -31,3 +31,11 @@ def run():
         return done
 
     return run
+
+
+@pytest.fixture(scope="session")
+def demo_file():
+    """1,000 simulated top-quark pairs, with all their truth."""
+    from bness.studies.demo import demo_sample
+
+    return demo_sample()

@@ -35,7 +35,7 @@ def print_metrics(metrics: Mapping[str, Any]) -> None:
     )
     for name, found in metrics.items():
         if outside := found.get("jets_out_of_range"):
-            print(f"{outside:,} jets lie outside the training range of {name}.")
+            print(f"Jets outside the training range of {name}: {outside:,}.")
 
 
 def register(app: typer.Typer) -> None:

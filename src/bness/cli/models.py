@@ -50,6 +50,7 @@ def register(app: typer.Typer) -> None:
             tagger = load_model(model)
             print_card(tagger.card)
             details = tagger.card.model_dump(include={"inputs", "provenance"})
+            details["provenance"].pop("learning", None)  # Long lists, which its report draws.
             print(json.dumps({"fingerprint": tagger.file.fingerprint} | details, indent=1))
             return
         cards = {name: read_model_file(path).card for name, path in shipped_models().items()}

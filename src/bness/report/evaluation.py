@@ -11,7 +11,8 @@ from bness.performance.evaluation import EDGES, Evaluation
 from bness.performance.scores import LOWEST, Scores
 from bness.report.numbers import with_error
 from bness.report.page import Page
-from bness.report.style import COLOURS, ETA_LABEL, FLAVOUR_COLOURS, PT_LABEL, plain, plot
+from bness.report.style import COLOURS, ETA_LABEL, FLAVOUR_COLOURS, PT_LABEL, log_x, plain, plot
+from bness.support.arrays import Array
 
 _MIN_JETS_IN_BIN = 10
 
@@ -73,36 +74,38 @@ def rejection_curves(evaluations: Mapping[str, Evaluation]) -> Figure:
     return figure
 
 
+def _draw_trend(axes: Any, bins: list[Scores], edges: Array, cut: float, flavour: str) -> None:
+    shown = [k for k, own in enumerate(bins) if own.jets >= _MIN_JETS_IN_BIN and own.has_weight]
+    rates = [bins[k].efficiency(cut) for k in shown]
+    value, low, high = np.array([(r.value, *r.interval()) for r in rates]).reshape(-1, 3).T
+    value, left, right = value.clip(0, 1), edges[:-1][shown], edges[1:][shown]
+    axes.errorbar(
+        (left + right) / 2, value, np.abs([value - low, high - value]), (right - left) / 2,
+        fmt="o", lw=1.2, color=FLAVOUR_COLOURS[flavour], label=f"{flavour} jets",
+    )  # fmt: skip
+
+
 def efficiency_trends(evaluation: Evaluation, cut: float) -> Figure:
     """Each class's efficiency at a cut, against pT and eta."""
-    with plot(1, 2, sharey=True) as (figure, panels):
-        for axes, (variable, edges) in zip(panels, EDGES.items(), strict=True):
-            for flavour in evaluation.classes:
-                points = [
-                    (
-                        max(edges[k], 10) if variable == "pt" else edges[k],
-                        edges[k + 1],
-                        rate.value,
-                        *rate.interval(),
-                    )
-                    for k, scores in enumerate(evaluation.binned[variable, flavour])
-                    if scores.jets >= _MIN_JETS_IN_BIN and scores.has_weight
-                    for rate in [scores.efficiency(cut)]
-                ]
-                left, right, value, low, high = np.array(points, float).reshape(-1, 5).T
-                value = value.clip(0, 1)
-                axes.errorbar(
-                    (left + right) / 2, value, np.abs([value - low, high - value]), (right - left) / 2,
-                    fmt="o", lw=1.2, color=FLAVOUR_COLOURS[flavour], label=f"{flavour} jets",
-                )  # fmt: skip
-            axes.set(
-                xlabel=PT_LABEL if variable == "pt" else ETA_LABEL, ylim=(1e-4, 5), yscale="log"
-            )
-            axes.grid(alpha=0.4)
-        if any(len(line.get_xdata()) for line in panels[0].lines):
-            panels[0].set_xscale("log")
-        panels[0].set_ylabel("Efficiency" if evaluation.labelled else "Tag rate")
-        panels[1].legend(ncols=3, loc="upper center")
+    rows = [["b"], ["charm", "light"]] if evaluation.labelled else [["all"]]
+    with plot(len(rows), 2, sharex="col", sharey="row", squeeze=False) as (figure, panels):
+        figure.set_figheight(1 + 2.8 * len(rows))
+        for flavours, row in zip(rows, panels, strict=True):
+            for axes, (variable, edges) in zip(row, EDGES.items(), strict=True):
+                edges = edges.clip(10) if variable == "pt" else edges
+                for flavour in flavours:
+                    _draw_trend(axes, evaluation.binned[variable, flavour], edges, cut, flavour)
+                axes.grid(alpha=0.4)
+            if flavours == ["b"]:
+                row[0].set(ylabel="b efficiency", ylim=(0, 1))
+            else:
+                name = "Mistag rate" if evaluation.labelled else "Tag rate"
+                row[0].set(ylabel=name, ylim=(1e-4, 5), yscale="log")
+                row[1].legend(ncols=2, loc="upper center")
+        panels[-1, 0].set_xlabel(PT_LABEL)
+        panels[-1, 1].set_xlabel(ETA_LABEL)
+        if any(len(line.get_xdata()) for line in panels[0, 0].lines):
+            log_x(panels[-1, 0])
     return figure
 
 
@@ -125,12 +128,8 @@ def add_evaluation(
 ) -> Page:
     """Add the comparison of all scores to a page, and then a section for each."""
     first = next(iter(evaluations.values()))
-    page.text(
-        ", ".join(f"{s.jets:,} {name} jets" for name, s in first.classes.items()).replace(
-            "all ", ""
-        )
-        + "."
-    )
+    counts = ", ".join(f"{scores.jets:,} {name} jets" for name, scores in first.classes.items())
+    page.text(counts.replace("all ", "") + ".")
     for name, found in metrics.items():
         if outside := found.get("jets_out_of_range"):
             page.warning(f"Jets outside the training range of {name}: {outside:,}.")
@@ -151,7 +150,7 @@ def add_evaluation(
     page.heading("Working points")
     for key, caption in (
         ("working_points", "Cuts placed on this sample. Ties can keep a target out of reach."),
-        ("model_working_points", "The cuts that each model carries, which `bness tag` applies."),
+        ("model_working_points", "The cuts that each model carries, which bness tag applies."),
     ):
         rows = [
             (name, point["name"], f"{point['cut']:.4g}", *(rate_text(point, f) for f in columns))
@@ -159,14 +158,14 @@ def add_evaluation(
             for point in found[key]
         ]
         if rows:
-            page.table(
-                ("Score", "Point", "Score ≥", *columns.values()), rows, caption.replace("`", "")
-            )
+            page.table(("Score", "Point", "Score ≥", *columns.values()), rows, caption)
 
     for name, evaluation in evaluations.items():
         cuts = evaluation.cuts(targets)
         point = "70" if "70" in cuts else next(iter(cuts))
-        page.heading(name).figure(score_distributions(name, evaluation.classes), "Scores.")
+        page.heading(name).figure(
+            score_distributions(name, evaluation.classes), "Each class sums to one."
+        )
         page.figure(
             efficiency_trends(evaluation, cuts[point]),
             f"At the point {point} of this sample (score ≥ {cuts[point]:.4g}), with 68% intervals.",

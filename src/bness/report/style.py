@@ -6,6 +6,7 @@ from typing import Any
 
 import matplotlib.style
 import mplhep
+from matplotlib import ticker
 from matplotlib.figure import Figure
 
 FLAVOUR_COLOURS = {"b": "#e42536", "charm": "#f89c20", "light": "#5790fc", "all": "#000000"}
@@ -48,6 +49,14 @@ def plot(rows: int = 1, columns: int = 1, **layout: Any) -> Iterator[tuple[Figur
         height = 4.6 * rows if "height_ratios" not in layout else 5.6
         figure = Figure(figsize=(5.8 * columns, height), layout="constrained")
         yield figure, figure.subplots(rows, columns, **layout)
+
+
+def log_x(axes: Any) -> None:
+    """A logarithmic x axis, labelled 20, 50, 100 rather than in powers of ten."""
+    axes.set_xscale("log")
+    axes.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.xaxis.set_minor_formatter(ticker.NullFormatter())
 
 
 def plain(text: str) -> str:

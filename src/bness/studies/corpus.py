@@ -156,15 +156,23 @@ def run_of(index: int) -> Run:
     return Run(family, process, detector, events, dropped, family == "ideal" or rng.random() < 0.6)
 
 
-def _as_stored(events: Events, run: Run) -> Events:
-    """Only the tracks near jets, without the fields that this run leaves out."""
+def near_jets(events: Events) -> Events:
+    """The events without the tracks that no tagger would look at."""
     tracks, offsets = flat(events["tracks"])
     near = np.zeros(offsets[-1], bool)
     near[select_tracks(events, 0.0, _KEPT_CONE).tracks["row"]] = True
-    tracks = {name: column[near] for name, column in tracks.items() if name not in run.dropped}
+    kept = {name: column[near] for name, column in tracks.items()}
+    events["tracks"] = collection(kept, offsets_of(near)[offsets])
+    return events
+
+
+def _as_stored(events: Events, run: Run) -> Events:
+    """Without the fields that this run leaves out."""
+    tracks, offsets = flat(near_jets(events)["tracks"])
+    tracks = {name: column for name, column in tracks.items() if name not in run.dropped}
     if run.muon_flag and "muon" in tracks:
         tracks["muon"] = np.where(tracks["muon"] >= 0, 1, -1)
-    events["tracks"] = collection(tracks, offsets_of(near)[offsets])
+    events["tracks"] = collection(tracks, offsets)
     return events
 
 

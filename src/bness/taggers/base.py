@@ -51,7 +51,7 @@ class Judgement:
 class Tagger(ABC):
     """A model, ready to run. Call it on events to get a score for each jet."""
 
-    needs: ClassVar[frozenset[str]]
+    needs: frozenset[str]
     """The parts of an event that it reads beside the jets."""
     lowest_score: ClassVar[float]
 

@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import roc_auc_score
+
+from bness import BnessError
+from bness.performance.scores import Scores, auc
+from bness.performance.working_points import describe, efficiency_cuts
+
+
+def test_negative_weights_count_against():
+    assert Scores.of([0.9, 0.8, 0.7, 0.6], [1, -1, 1, 1]).efficiency(0.65).value == 0.5
+
+
+def test_weights_that_sum_to_zero_are_an_error():
+    with pytest.raises(BnessError, match="sum to 0"):
+        Scores.of([0.9, 0.8], [1, -1]).efficiency(0.5)
+
+
+def test_ties_report_the_efficiency_that_is_reached():
+    b = Scores.of([-0.8] * 5 + [0.1, 0.3, 0.5, 0.7, 0.9])
+    assert describe("70", efficiency_cuts(b, [0.7])["70"], {"b": b})["b_efficiency"] == 0.5
+
+
+def test_targets_keep_their_order():
+    b = Scores.of(np.arange(100))
+    cuts = efficiency_cuts(b, [0.7, 0.5, 0.85])
+    assert [(name, b.efficiency(cut).value) for name, cut in cuts.items()] == [
+        ("70", 0.7),
+        ("50", 0.5),
+        ("85", 0.85),
+    ]
+
+
+def test_no_mistags_give_a_limit():
+    point = describe("tight", 0.5, {"light": Scores.of(np.zeros(100))})
+    assert point["light_rejection"] is None
+    assert point["light_efficiency_limit"] == pytest.approx(0.0295, abs=5e-5)
+
+
+def test_a_score_that_is_nan_fails_and_stays_in_the_denominator():
+    assert Scores.of([np.nan, 1.0]).efficiency(-1e9).value == 0.5
+
+
+@given(st.integers(0, 2**32))
+def test_the_auc_is_that_of_scikit_learn(seed):
+    rng = np.random.default_rng(seed)
+    b = np.arange(200) < 80
+    scores, weights = np.round(rng.normal(b, 1), 1).astype(np.float32), rng.random(200)
+    found = auc(Scores.of(scores[b], weights[b]), Scores.of(scores[~b], weights[~b]))
+    assert found == pytest.approx(roc_auc_score(b, scores, sample_weight=weights))
+
+
+@given(st.integers(0, 2**32), st.integers(1, 999))
+def test_chunks_add_up_even_past_the_capacity(seed, split):
+    scores = np.random.default_rng(seed).normal(size=1000).astype(np.float32)
+    whole = Scores.of(scores, capacity=128)
+    parts = Scores.of(scores[:split], capacity=128) + Scores.of(scores[split:], capacity=128)
+    assert np.array_equal(whole.values, parts.values)
+    assert np.array_equal(whole.sums, parts.sums)
+    cut = whole.cut_nearest(0.7)
+    assert whole.efficiency(cut).value == pytest.approx(np.mean(scores >= cut))
+
+
+def test_errors_cover_with_negative_weights():
+    rng, inside = np.random.default_rng(3), []
+    for _ in range(2000):
+        weights = rng.exponential(size=400) * rng.choice([1, -1], 400, p=[0.85, 0.15])
+        rate = Scores.of(rng.random(400), weights).efficiency(0.7)
+        inside.append(abs(rate.value - 0.3) < rate.error)
+    assert np.mean(inside) == pytest.approx(0.683, abs=0.03)
