@@ -38,14 +38,25 @@ def register(app: typer.Typer) -> None:
         charm_output: Annotated[
             bool, typer.Option("--charm-output", help="Jump networks: add an output for charm.")
         ] = False,
+        cone: Annotated[
+            list[float] | None,
+            typer.Option(metavar="DR", help="Jump taggers: a cone to count hits in. Repeatable."),
+        ] = None,
+        reads: Annotated[
+            str | None,
+            typer.Option(
+                metavar="tracks|hits|both", help="Transformer: by default, all that the input has."
+            ),
+        ] = None,
         *,
         options: "ReadOptions",
         runner: Runner,
     ) -> None:
         """Train a tagger, or fine-tune one, and write its model file."""
-        from bness.workflows.train import train
+        from bness.workflows.train import report_of, train
 
-        flags = {"hits_only": hits_only, "charm_output": charm_output}
+        flags = {"hits_only": hits_only, "charm_output": charm_output, "reads": reads}
+        choices = flags | {"cones": tuple(cone or ())}
         model = train(
             inputs,
             output,
@@ -56,7 +67,9 @@ def register(app: typer.Typer) -> None:
             epochs=epochs,
             options=options,
             runner=runner,
-            **{name: True for name, given in flags.items() if given},
+            **{name: given for name, given in choices.items() if given},
         )
         print_card(model.card)
         print(f"Wrote {output}")
+        if "learning" in model.card.provenance:
+            print(f"Learning curves and the overtraining check are in {report_of(output)}")

@@ -22,6 +22,7 @@ KINDS = {
     "soft-muon": "bness.taggers.soft_muon:SoftMuon",
     "kit": "bness.taggers.kit:Kit",
     "roma": "bness.taggers.roma:Roma",
+    "transformer": "bness.taggers.transformer:Transformer",
 }
 
 

@@ -19,7 +19,10 @@ from bness.taggers.base import Tagger
 from bness.taggers.model_file import Card, WorkingPoint
 
 EventStream: TypeAlias = Callable[[Collection[str]], Iterable[Events]]
-"""Reads the training files anew at each call, with the named parts."""
+"""Reads the training files anew at each call, with the named parts.
+
+A file that lacks a part is refused, unless that is ``truth`` or its name ends in ``?``.
+"""
 
 TRAINERS = {
     "bness": "bness.training.bness:train",
@@ -29,6 +32,7 @@ TRAINERS = {
     "jetprob": "bness.training.jetprob:train",
     "kit": "bness.training.kit:train",
     "roma": "bness.training.roma:train",
+    "transformer": "bness.training.transformer:train",
 }
 """Each takes an `EventStream` and a `Job`, and returns a `ModelFile`."""
 

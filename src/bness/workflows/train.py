@@ -25,6 +25,11 @@ def _unchanged(events: Events) -> Events:
     return events
 
 
+def report_of(output: Path) -> Path:
+    """Where a model that records its learning curves gets their plots."""
+    return output.with_name(output.name + ".html")
+
+
 def train(
     inputs: Inputs,
     output: PathLike,
@@ -54,12 +59,14 @@ def train(
     if (epochs is not None and epochs < 1) or seed < 0:
         raise BnessError("--epochs must be at least 1, and --seed at least 0.")
     if kind not in _NO_NETWORK:
-        require("jax", "train")
+        for module in ("jax", "optax", "onnx"):
+            require(module, "train")
     paths, labels = expand(inputs), set()
 
     def stream(parts: Collection[str]) -> Iterator[Events]:
-        for events in map_events(_unchanged, paths, parts, options, runner, "reading"):
-            for part in sorted(set(parts) - {"truth"} - set(events.fields)):
+        wanted = {part.removesuffix("?") for part in parts}
+        for events in map_events(_unchanged, paths, wanted, options, runner, "reading"):
+            for part in sorted(wanted.intersection(parts) - {"truth"} - set(events.fields)):
                 raise BnessError(f"{events.attrs['file']}: has no {part}, and {kind} needs them.")
             labels.add(events.attrs.get("labels"))
             yield events
@@ -77,4 +84,10 @@ def train(
         }
         model = model.with_card(provenance=provenance | model.card.provenance)
         model.save(partial)
-        return tagger_of(model)
+        trained = tagger_of(model)
+    if "learning" in model.card.provenance:
+        from bness.report.learning import learning_page  # Matplotlib is slow to import.
+
+        with whole_file(report_of(output)) as partial:
+            learning_page(model.card).write(partial)
+    return trained

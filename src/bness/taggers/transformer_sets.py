@@ -1,0 +1,81 @@
+"""A transformer's inputs as it stores and batches them: jets, and the sets that belong to each."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bness.support.arrays import Array, offsets_of, parents_of
+
+
+@dataclass(frozen=True)
+class Sets:
+    """A row for each track or hit, grouped by jet."""
+
+    rows: Array
+    offsets: Array
+
+    @property
+    def counts(self) -> Array:
+        return np.diff(self.offsets)
+
+    def slots(self, jets: Array, width: int) -> tuple[Array, Array]:
+        """For some jets padded to `width`: which slots are real, and the rows of those."""
+        slots = self.offsets[jets, None] + np.arange(width)
+        mask = slots < self.offsets[jets + 1, None]
+        return mask, slots[mask]
+
+    def padded(self, jets: Array, width: int) -> tuple[Array, Array]:
+        """A block of jets by slots by columns, and its mask.
+
+        >>> block, mask = Sets(np.array([[1], [2], [3]]), np.array([0, 1, 3])).padded(np.r_[1, 0], 2)
+        >>> block[..., 0].tolist(), mask.tolist()
+        ([[2, 3], [1, 0]], [[True, True], [True, False]])
+        """
+        mask, rows = self.slots(jets, width)
+        block = np.zeros((*mask.shape, self.rows.shape[1]), self.rows.dtype)
+        block[mask] = self.rows[rows]
+        return block, mask
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Matrices whose columns are in the order of `transformer_inputs.input_names`."""
+
+    jets: Array
+    sets: dict[str, Sets]
+    """``track``, ``hit`` or both."""
+
+    @property
+    def track_counts(self) -> Array:
+        return self.sets["track"].counts if "track" in self.sets else np.zeros(len(self.jets), int)
+
+    def batch(self, jets: Array, tracks: int, hits: int) -> dict[str, Array]:
+        """Some jets, with their sets padded to these sizes and a mask for each set."""
+        batch = {"jet": self.jets[jets]}
+        for name, sets in self.sets.items():
+            batch[name], batch[f"{name}_mask"] = sets.padded(
+                jets, tracks if name == "track" else hits
+            )
+        return batch
+
+    def where(self, keep: Array) -> "Inputs":
+        """Only the marked jets."""
+        sets = {
+            name: Sets(one.rows[keep[parents_of(one.offsets)]], offsets_of(one.counts[keep]))
+            for name, one in self.sets.items()
+        }
+        return Inputs(self.jets[keep], sets)
+
+
+def largest(values: Array, offsets: Array, limit: int) -> Array:
+    """Marks the `limit` largest values of each list. Of equal ones, the first wins.
+
+    >>> largest(np.array([1.0, 3.0, 2.0, 0.0]), np.array([0, 3, 4]), 2)
+    array([False,  True,  True,  True])
+    """
+    parent = parents_of(offsets)
+    keep = (np.diff(offsets) <= limit)[parent]
+    long = np.flatnonzero(~keep)
+    ranked = long[np.lexsort((-values[long], parent[long]))]
+    keep[ranked] = long - offsets[parent[long]] < limit
+    return keep
