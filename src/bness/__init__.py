@@ -31,6 +31,7 @@ _PUBLIC = {
     "read": "readers.files",
     "remake": "studies.recipes",
     "reproduce": "studies.reproduce",
+    "scale_factors": "calibration.factors",
     "shipped_models": "taggers.catalogue",
     "simulate": "workflows.simulate",
     "tag": "workflows.tag",

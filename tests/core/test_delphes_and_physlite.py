@@ -136,7 +136,7 @@ def test_collections_can_be_named(data):
     with pytest.raises(bness.BnessError, match="Did you mean EFlowTrack"):
         bness.read(path, tracks="EFlowTrak")
     assert ak.sum(ak.num(bness.read(path, tracks="EFlowTrack").tracks)) > 500
-    with pytest.raises(bness.BnessError, match="no jet collection Jett. Did you mean Jet"):
+    with pytest.raises(bness.BnessError, match=r"no jet collection Jett\. Did you mean Jet"):
         bness.read(path, jets="Jett")
 
 

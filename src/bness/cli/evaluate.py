@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from bness.cli.options import MODEL_HELP, Inputs, OutputFolder, shared_options
-from bness.cli.terminal import print_table
+from bness.cli.terminal import print_skipped, print_table
 from bness.support.runner import Runner
 
 if TYPE_CHECKING:
@@ -76,4 +76,5 @@ def register(app: typer.Typer) -> None:
             runner=runner,
         )
         print_metrics(metrics)
+        print_skipped(next(iter(metrics.values()))["skipped_files"])
         print(f"Wrote {output / 'report.html'} and {output / 'metrics.json'}")

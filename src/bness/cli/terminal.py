@@ -3,7 +3,7 @@
 import logging
 import sys
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
@@ -92,3 +92,11 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
         print(
             "  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip()
         )
+
+
+def print_skipped(skipped: Mapping[str, str]) -> None:
+    """The files that ``--skip-bad-files`` left out. Each error starts with its file's name."""
+    if skipped:
+        print(f"Bad files skipped: {len(skipped):,}.")
+        for error in skipped.values():
+            print("  " + " ".join(error.split()))

@@ -18,7 +18,7 @@ FORMAT_VERSION = 1
 METADATA_KEY = b"bness.events"
 ROW_GROUP_EVENTS = 2000
 
-_OF_THE_READING = ("file", "entry")
+_OF_THE_READING = ("file", "entry", "any_geometry")
 """These say where events were read from, so a new file does not inherit them."""
 
 

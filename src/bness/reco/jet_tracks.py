@@ -99,7 +99,8 @@ class JetTracks:
 
 def select_tracks(events: Events, min_pt: float, cone: float) -> JetTracks:
     """Usable tracks above `min_pt` within `cone` of each jet, with silicon hits where known."""
-    jets, jet_offsets = flat(events["jets"], ("pt", "eta", "phi", "mass"))
+    axes = events["jets", "axis"] if "axis" in events["jets"].fields else events["jets"]
+    jets, jet_offsets = flat(axes, ("pt", "eta", "phi", "mass"))
     tracks, track_offsets = flat(
         events["tracks"], (*KINEMATICS, *SPREAD, "muon", "electron", "silicon_hits")
     )

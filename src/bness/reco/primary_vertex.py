@@ -25,6 +25,8 @@ class BeamSpot:
     x: float = 0.0
     y: float = 0.0
     width: float = 0.01
+    height: float | None = None
+    """Its size in y, if that is not `width`: the beams of electron colliders are flat."""
 
 
 def fit_primary_vertices(
@@ -47,7 +49,8 @@ def fit_primary_vertices(
     seeds = np.full(len(offsets) - 1, np.nan) if seed_z is None else seed_z.astype(np.float64)
     cooling = _COOLING if beam.width < 0.05 else _SLOW_COOLING
     block = np.array(columns, np.float32)
-    found = _fit(block, offsets, beam.x, beam.y, max(beam.width, 1e-4), seeds, cooling)
+    width = max(beam.width, 1e-4)
+    found = _fit(block, offsets, beam.x, beam.y, width, beam.height or width, seeds, cooling)
     return dict(zip(("x", "y", "z", "xy_err", "z_err"), found, strict=True))
 
 
@@ -103,7 +106,14 @@ def _seed(block: Array, start: int, stop: int, x: float, y: float, width: float)
 
 @kernel
 def _fit(
-    block: Array, offsets: Array, x0: float, y0: float, width: float, seeds: Array, cooling: Array
+    block: Array,
+    offsets: Array,
+    x0: float,
+    y0: float,
+    width: float,
+    height: float,
+    seeds: Array,
+    cooling: Array,
 ) -> Array:
     found = np.empty((5, len(seeds)))
     normal, inverse = np.zeros((3, 3)), np.zeros((3, 3))
@@ -115,7 +125,7 @@ def _fit(
             z = _seed(block, start, stop, x, y, width)
         for temperature in cooling:
             add_measurement(normal, gradient, 1.0, 0.0, 0.0, x0 - x, width**-2)
-            add_measurement(normal, gradient, 0.0, 1.0, 0.0, y0 - y, width**-2)
+            add_measurement(normal, gradient, 0.0, 1.0, 0.0, y0 - y, height**-2)
             add_measurement(normal, gradient, 0.0, 0.0, 1.0, 0.0, _NO_IDEA_OF_Z**-2)
             for i in range(start, stop):
                 if block[0, i] == 0:

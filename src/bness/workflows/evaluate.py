@@ -101,7 +101,8 @@ def evaluate(
     with whole_folder(output) as folder:
         work = partial(_count, taggers, stored, min_pt, max_eta)
         reading = replace(options, scores=stored)
-        counted = map_events(work, paths, parts, reading, runner, "evaluating", chunk_size)
+        skipped: dict[str, str] = {}
+        counted = map_events(work, paths, parts, reading, runner, "evaluating", chunk_size, skipped)
         total = next(counted)
         for more in counted:
             total = _merged(total, more)
@@ -114,13 +115,17 @@ def evaluate(
                 "format_version": METRICS_VERSION,
                 "bness_version": __version__,
                 "selection": selection,
+                "skipped_files": skipped,
             }
             if name in taggers:
                 metrics[name]["fingerprint"] = taggers[name].file.fingerprint
                 metrics[name]["jets_out_of_range"] = int(total.out_of_range[name])
         (folder / "metrics.json").write_text(json.dumps(metrics, indent=1, allow_nan=False))
         page = page or Page("Tagger performance")
-        page.heading("Sample").text(_describe_sample(paths, selection, total.labels))
+        read = [path for path in paths if str(path) not in skipped]
+        page.heading("Sample").text(_describe_sample(read, selection, total.labels))
+        for error in skipped.values():
+            page.warning(f"Skipped {error}")
         add_evaluation(page, total.evaluations, metrics, targets).write(folder / "report.html")
     return metrics
 
