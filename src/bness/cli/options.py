@@ -38,6 +38,7 @@ _GROUPS = {
         _option("tracks", str | None, None, "NAME", "The track collection."),
         _option("field", float | None, None, "TESLA", "The magnetic field."),
         _option("skip_checks", bool, False, None, "Go on even if units or signs look wrong."),
+        _option("any_geometry", bool, False, None, "Run a hit network on any pixel geometry."),
         _option("skip_bad_files", bool, False, None, "Leave out files that cannot be read."),
     ],
     "runner": [

@@ -6,9 +6,9 @@ explains, and with too many jets for chance. Too few jets to tell is no fault.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
-from scipy.special import bdtr, ndtri
 
 from bness.events.model import Columns, Events, Flavour, flat, name_of
 from bness.reco.jet_tracks import JetTracks, select_tracks
@@ -37,12 +37,12 @@ class Finding:
 def core_width(pulls: Array) -> float:
     """The width of the negative side, which no lifetime feeds."""
     negative = -pulls[pulls <= 0]
-    return float(np.median(negative) / ndtri(0.75)) if len(negative) else np.nan
+    return float(np.median(negative) / NormalDist().inv_cdf(0.75)) if len(negative) else np.nan
 
 
 def _peak_width(pulls: Array) -> float:
     """The width that the fifth of the pulls nearest to 0 implies, if all were prompt."""
-    return float(np.quantile(np.abs(pulls), 0.2) / ndtri(0.6))
+    return float(np.quantile(np.abs(pulls), 0.2) / NormalDist().inv_cdf(0.6))
 
 
 def _jet_scale(jets: Columns, tracks: JetTracks | None) -> Iterator[Finding]:
@@ -188,7 +188,8 @@ def _uniformity(tracks: JetTracks, side: Array) -> Finding:
         return Finding("tail in phi", _TOO_FEW)
     k = int(np.argmin(tail / total))
     own, rest = tail[k] / total[k], (tail.sum() - tail[k]) / (total.sum() - total[k])
-    chance = bdtr(tagged[k], jets[k], (tagged.sum() - tagged[k]) / (jets.sum() - jets[k]))
+    expected = jets[k] * (tagged.sum() - tagged[k]) / (jets.sum() - jets[k])
+    missing = (expected - tagged[k]) / np.sqrt(max(expected, 1))
     edges = ("-pi", "-pi/2", "0", "pi/2", "pi")
     fault = (
         f"{own:.0%} of the tracks with phi from {edges[k]} to {edges[k + 1]} are displaced, against "
@@ -196,7 +197,7 @@ def _uniformity(tracks: JetTracks, side: Array) -> Finding:
         "this: simulate again with a Delphes that has commit 1f22114."
     )
     text = "displaced by quadrant: " + ", ".join(f"{share:.1%}" for share in tail / total)
-    wrong = own < 0.3 * rest and chance < 1e-6
+    wrong = own < 0.3 * rest and missing > 4
     return Finding(
         "tail in phi", text, float(own / rest) if rest else None, fault if wrong else None
     )

@@ -15,12 +15,12 @@ ALGORITHM = re.compile(r"antikt(?P<radius>[01]\.\d*[1-9]\d*|1(\.0+)?)|durham(?P<
 DEFAULT_ALGORITHM = "antikt0.5"
 MIN_PT = 5.0
 _LEPTON_MIN_PT, _ISOLATION_CONE, _MAX_ISOLATION = 10.0, 0.4, 0.15
-_MOMENTUM = ("px", "py", "pz", "E")
+MOMENTUM = ("px", "py", "pz", "E")
 
 
 def with_mass(vectors: Columns) -> Columns:
     """``pt``, ``eta``, ``phi`` and ``mass`` from ``px``, ``py``, ``pz`` and ``E``."""
-    px, py, pz, energy = (vectors[name].astype(np.float64) for name in _MOMENTUM)
+    px, py, pz, energy = (vectors[name].astype(np.float64) for name in MOMENTUM)
     mass = np.sqrt(np.maximum(energy**2 - px**2 - py**2 - pz**2, 0))
     return from_cartesian(px, py, pz) | {"mass": mass}
 
@@ -45,16 +45,17 @@ def cluster(particles: Columns, offsets: Array, algorithm: str) -> tuple[Columns
     enough = np.diff(offsets) >= int(asked["count"] or 1)
     counts = np.zeros(len(enough), np.int64)
     if not enough.any():
-        return with_mass(dict.fromkeys(_MOMENTUM, np.zeros(0))), offsets_of(counts)
+        return with_mass(dict.fromkeys(MOMENTUM, np.zeros(0))), offsets_of(counts)
     used = enough[parents_of(offsets)]
-    vectors = ak.zip({name: particles[name][used].astype(np.float64) for name in _MOMENTUM})
+    vectors = ak.zip({name: particles[name][used].astype(np.float64) for name in MOMENTUM})
     inputs = ak.unflatten(vectors, np.diff(offsets)[enough])
     if asked["count"]:
-        sequence = fastjet.ClusterSequence(inputs, fastjet.JetDefinition(fastjet.ee_kt_algorithm))
+        durham = fastjet._swig.JetDefinition(fastjet.ee_kt_algorithm)
+        sequence = fastjet.ClusterSequence(inputs, durham)
         jets = sequence.exclusive_jets(n_jets=int(asked["count"]))
     else:
         definition = fastjet.JetDefinition(fastjet.antikt_algorithm, float(asked["radius"]))
         jets = fastjet.ClusterSequence(inputs, definition).inclusive_jets(MIN_PT)
     jets = jets[ak.argsort(jets["px"] ** 2 + jets["py"] ** 2, ascending=False)]
     counts[enough] = ak.to_numpy(ak.num(jets))
-    return with_mass({k: ak.to_numpy(ak.flatten(jets[k])) for k in _MOMENTUM}), offsets_of(counts)
+    return with_mass({k: ak.to_numpy(ak.flatten(jets[k])) for k in MOMENTUM}), offsets_of(counts)

@@ -3,9 +3,8 @@
 import glob
 import logging
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import accumulate
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -23,6 +22,7 @@ from bness.support.settings import read_text
 Inputs: TypeAlias = PathLike | Iterable[PathLike]
 
 CHUNK_EVENTS = 10_000
+_CHUNK_BYTES, _MIN_CHUNK_EVENTS = 40_000_000, 50
 _EVENT_SUFFIXES = {".root", ".parquet", ".h5", ".hdf5"}
 _LIST_SUFFIXES = {".txt", ".list"}
 
@@ -72,8 +72,12 @@ class Chunk:
     """The share of all input bytes that has been read once this chunk has."""
 
     def unchecked(self) -> Events:
+        if table := getattr(self.source, "table", None):
+            table.name = self.source.name  # A worker may know the file by another path.
         events = self.source.read(self.start, self.stop)
         attrs = {**events.attrs, "file": self.source.name, "format": self.source.format}
+        if self.source.options.any_geometry:
+            attrs["any_geometry"] = True
         events = ak.with_field(events, np.arange(self.start, self.stop), "entry")
         events.attrs = attrs
         return events
@@ -87,17 +91,42 @@ class Chunk:
         return events
 
 
-def _refuse_mixture(source: Source, first: Source) -> None:
-    if source.format != first.format:
-        raise source.fault(
-            f"is {source.format}, but {first.name} is {first.format}. Give one format at a time."
-        )
-    if source.simulated != first.simulated:
-        kinds = ("collision data (it has no truth)", "simulation")
-        raise source.fault(
-            f"is {kinds[source.simulated]}, but {first.name} is {kinds[first.simulated]}. "
-            "Give data and simulation apart."
-        )
+def chunks_of(source: Source, chunk_size: int = CHUNK_EVENTS) -> list[Chunk]:
+    """A file's chunks. Heavy events go fewer to a chunk, so that memory stays bounded."""
+    if chunk_size < 1:
+        raise BnessError(f"The chunk size must be at least 1, not {chunk_size}.")
+    fitting = _CHUNK_BYTES * source.entries // source.path.stat().st_size
+    step = min(chunk_size, max(fitting, _MIN_CHUNK_EVENTS))
+    starts = range(0, source.entries, step)
+    return [Chunk(source, start, min(start + step, source.entries)) for start in starts]
+
+
+class Intake:
+    """Sees each file of a call: logs each note once, and refuses files that do not go together."""
+
+    def __init__(self) -> None:
+        self.first: Source | None = None
+        self._said: set[str] = set()
+
+    def admit(self, source: Source) -> None:
+        if not source.entries:
+            return
+        first = self.first = self.first or source
+        if source.format != first.format:
+            raise source.fault(
+                f"is {source.format}, but {first.name} is {first.format}. "
+                "Give one format at a time."
+            )
+        if source.simulated != first.simulated:
+            kinds = ("collision data (it has no truth)", "simulation")
+            raise source.fault(
+                f"is {kinds[source.simulated]}, but {first.name} is {kinds[first.simulated]}. "
+                "Give data and simulation apart."
+            )
+        for note in source.notes:
+            if note not in self._said:
+                self._said.add(note)
+                log.warning("%s: %s", source.name, note)
 
 
 def plan(
@@ -105,42 +134,15 @@ def plan(
     options: ReadOptions,
     parts: Collection[str] = PARTS,
     chunk_size: int = CHUNK_EVENTS,
-    on_bad_file: Callable[[Path, BnessError], None] | None = None,
 ) -> Iterator[Chunk]:
-    """Chunks in input order. Files open as their turn comes, and each note is logged once.
-
-    With `on_bad_file`, a file that does not open is handed to it and left out.
-    """
-    if chunk_size < 1:
-        raise BnessError(f"The chunk size must be at least 1, not {chunk_size}.")
-    paths = expand(inputs)
-    if on_bad_file is None:
-        paths = [existing(path) for path in paths]
-    sizes = [path.stat().st_size if path.is_file() else 0 for path in paths]
-    said: set[str] = set()
-    first, total, events = None, sum(sizes), 0
-    for path, size, before in zip(paths, sizes, accumulate(sizes, initial=0), strict=False):
-        try:
-            source = open_source(path, options, parts)
-        except BnessError as error:
-            if on_bad_file is None:
-                raise
-            on_bad_file(path, error)
-            continue
-        if not source.entries:
-            continue
-        first = first or source
-        _refuse_mixture(source, first)
-        for note in source.notes:
-            if note not in said:
-                said.add(note)
-                log.warning("%s: %s", path, note)
-        for start in range(0, source.entries, chunk_size):
-            stop = min(start + chunk_size, source.entries)
-            yield Chunk(source, start, stop, (before + size * stop / source.entries) / total)
-        events += source.entries
-    if not events:
-        raise BnessError(f"{paths[0]}: holds no events{' that can be read' * bool(on_bad_file)}.")
+    """Chunks in input order. Files open as their turn comes."""
+    paths, intake = [existing(path) for path in expand(inputs)], Intake()
+    for path in paths:
+        source = open_source(path, options, parts)
+        intake.admit(source)
+        yield from chunks_of(source, chunk_size)
+    if intake.first is None:
+        raise BnessError(f"{paths[0]}: holds no events.")
 
 
 def iterate(

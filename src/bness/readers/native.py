@@ -9,8 +9,8 @@ import pyarrow.parquet as pq
 
 from bness.events.model import Events
 from bness.events.parquet import read_range, stored_attrs
-from bness.readers.table import failing_by_name
 from bness.readers.source import ReadOptions, Source
+from bness.readers.table import failing_by_name
 from bness.support.errors import suggest
 
 

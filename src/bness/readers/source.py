@@ -31,6 +31,8 @@ class ReadOptions:
     """Scores stored in the file, which become fields of ``jets.stored``."""
     skip_checks: bool = False
     """Read a file even if its units or signs look wrong."""
+    any_geometry: bool = False
+    """Let a hit network run on another pixel geometry than the one it was trained for."""
     skip_bad_files: bool = False
     """Leave out a file that cannot be read, and go on with the others."""
 

@@ -1,0 +1,55 @@
+"""`bness export`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from bness.cli.options import MODEL_HELP, shared_options
+from bness.support.runner import Runner
+
+if TYPE_CHECKING:
+    from bness.readers.source import ReadOptions
+
+
+def register(app: typer.Typer) -> None:
+    @app.command()
+    @shared_options
+    def export(
+        model: Annotated[str, typer.Argument(metavar="M", help=MODEL_HELP)],
+        to: Annotated[str, typer.Option(metavar="onnx|delphes", help="The software to serve.")],
+        output: Annotated[
+            Path,
+            typer.Option(
+                "--output", "-o", metavar="PATH", help="ONNX: a folder or X.onnx. Delphes: a file."
+            ),
+        ],
+        inputs: Annotated[
+            list[Path] | None,
+            typer.Argument(
+                metavar="[INPUT]...",
+                help="Delphes: labelled files to measure on, instead of the model's own sample.",
+            ),
+        ] = None,
+        working_point: Annotated[
+            str | None, typer.Option(metavar="NAME", help="Delphes: which one; 70 by default.")
+        ] = None,
+        bit: Annotated[int, typer.Option(metavar="N", help="Delphes: the bit of Jet.BTag.")] = 0,
+        *,
+        options: "ReadOptions",
+        runner: Runner,
+    ) -> None:
+        """Hand a model to other software: ONNX graphs, or a block for a Delphes card."""
+        from bness.workflows.export import export
+
+        for path in export(
+            model,
+            output,
+            to,
+            inputs or (),
+            working_point=working_point,
+            bit=bit,
+            options=options,
+            runner=runner,
+        ):
+            print(f"Wrote {path}")
