@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from bness.studies.jump.inputs import FULL, PILEUP, QUICK, Samples
 from bness.studies.jump.report import write_report
 from bness.studies.jump.results import Results
-from bness.studies.jump.inputs import FULL, PILEUP, QUICK, Samples
 from bness.support.errors import require
 from bness.support.files import whole_folder
 from bness.support.runner import Runner

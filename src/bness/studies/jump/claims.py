@@ -8,6 +8,7 @@ import numpy as np
 from scipy.stats import spearmanr
 
 from bness.studies.jump.anatomy import Anatomy
+from bness.studies.jump.inputs import DEPTHS
 from bness.studies.jump.jets import Jets, Measured, ratio
 from bness.studies.jump.results import (
     ANN,
@@ -21,7 +22,6 @@ from bness.studies.jump.results import (
     matched_mistag,
     significance,
 )
-from bness.studies.jump.inputs import DEPTHS
 from bness.support.arrays import Array
 
 

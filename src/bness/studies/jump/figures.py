@@ -10,6 +10,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from bness.report.style import COLOURS, FLAVOUR_COLOURS, plot
+from bness.studies.jump.inputs import DEPTHS, FIFTH_RADIUS, RETRAININGS
 from bness.studies.jump.jets import Jets
 from bness.studies.jump.results import (
     ANN,
@@ -21,7 +22,6 @@ from bness.studies.jump.results import (
     Results,
     significance,
 )
-from bness.studies.jump.inputs import DEPTHS, FIFTH_RADIUS, RETRAININGS
 from bness.support.arrays import Array
 
 Drawn: TypeAlias = tuple[Figure, dict[str, Any]]

@@ -13,10 +13,10 @@ from bness import __version__
 from bness.report.page import Page, save_figure
 from bness.studies.jump import figures
 from bness.studies.jump.claims import claims
+from bness.studies.jump.inputs import Sizes
 from bness.studies.jump.jets import Jets, Measured, ratio
 from bness.studies.jump.results import ANN, CUT, LOOSE, MULTICONE, TIGHT, Results, like_cut
 from bness.studies.jump.results import matched_mistag as mistag
-from bness.studies.jump.inputs import Sizes
 
 FORMAT_VERSION = 1
 
@@ -55,7 +55,7 @@ _FIGURES: dict[str, tuple[Callable[[Results], figures.Drawn], str]] = {
     ),
     "figure-9": (
         figures.three_cones,
-        "Figure 9. One cone at a threshold of 0.9, and three cones at the same overall mistag rate.",
+        "Figure 9. One cone at a threshold of 0.9, and three cones at the same total mistag rate.",
     ),
     "check-flat-spectrum": (
         figures.flat_spectrum,

@@ -9,8 +9,6 @@ import numpy as np
 
 from bness.studies.jump.anatomy import Anatomy
 from bness.studies.jump.hadrons import hadron_figures
-from bness.studies.jump.jets import Jets, Measured
-from bness.studies.jump.rivals import boosted_trees, optimised_cuts
 from bness.studies.jump.inputs import (
     PILEUP,
     PILEUPS,
@@ -21,6 +19,8 @@ from bness.studies.jump.inputs import (
     with_fifth_layer,
     without_passive_material,
 )
+from bness.studies.jump.jets import Jets, Measured
+from bness.studies.jump.rivals import boosted_trees, optimised_cuts
 from bness.support.arrays import Array
 from bness.taggers.jump import PAPER_CUT
 

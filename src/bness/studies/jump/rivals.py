@@ -63,5 +63,5 @@ def optimised_cuts(train: Columns, test: Columns) -> list[Array]:
             cost, bounds, (target,), maxfun=_TRIALS, initial_temp=0.5, no_local_search=True,
             seed=0, x0=depths,
         ).x  # fmt: skip
-        passing.append(((x_test * side).T >= thresholds(depths)).all(axis=0))
+        passing.append((thresholds(depths) <= (x_test * side).T).all(axis=0))
     return passing[::-1]
