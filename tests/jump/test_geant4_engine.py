@@ -30,8 +30,6 @@ from bness.studies.jump.jets import Jets
 from bness.studies.jump.results import matched_mistag
 from bness.workflows.simulate import make_recipe, samples
 
-pytestmark = pytest.mark.xdist_group("geant4")
-
 SMALL_LIBRARY = PIXEL4.changed(pixels={"library_events": 30})
 
 
@@ -144,6 +142,12 @@ def test_hepmc_files_give_labelled_jets_with_hits(data, tmp_path, name):
     assert np.mean(found["hits_4_cone3"] > 0) > 0.9
     assert {0, 5} <= set(ak.flatten(events.jets.flavour).tolist())
     assert ak.all(events.jets.decay_radius[events.jets.flavour == 5] > 0)
+
+
+def test_events_without_jets_have_no_hits(tmp_path):
+    made = bness.simulate("minimum-bias", SMALL_LIBRARY, tmp_path / "a.parquet", events=2, pileup=5)
+    events = bness.read(made.path)
+    assert events.hits.tolist() == bness.load_model("jump-ann")(events).tolist() == [[], []]
 
 
 def test_a_crash_names_the_event_and_keeps_the_finished_chunks(tmp_path, monkeypatch):

@@ -8,7 +8,7 @@ from toy_hits import toy_sample
 
 import bness
 from bness.studies import jump
-from bness.studies.jump import inputs, jets, rivals
+from bness.studies.jump import claims, figures, inputs, jets, rivals
 from bness.training import mlp
 
 
@@ -25,6 +25,8 @@ def test_the_report_shows_what_the_events_hold(tmp_path, monkeypatch):
 
     monkeypatch.setattr(inputs.Samples, "at_pileups", toys)
     monkeypatch.setattr(jump, "QUICK", inputs.Sizes(generator_events=40))
+    for module in (inputs, claims, figures):
+        monkeypatch.setattr(module, "DEPTHS", (3,))
     monkeypatch.setattr(mlp, "DEFAULT_EPOCHS", 4)
     monkeypatch.setattr(jets, "REPLICAS", 4)
     monkeypatch.setattr(rivals, "_TRIALS", 150)

@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from bness.cli.options import shared_options
-from bness.simulation.processes import PROCESSES
 from bness.support.runner import Runner
 
 
@@ -17,7 +16,7 @@ def register(app: typer.Typer) -> None:
         *,
         process: Annotated[
             str | None,
-            typer.Option(metavar="P", help=f"{', '.join(PROCESSES)}, or a Pythia command file."),
+            typer.Option(metavar="P", help="A name, such as ttbar or qcd-tev, or a Pythia file."),
         ] = None,
         hepmc: Annotated[
             Path | None, typer.Option(metavar="FILE", help="Take the events from a HepMC file.")

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 import zipfile
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
@@ -79,6 +80,10 @@ def library(detector: Detector) -> Showers:
         np.load(path) as old,
     ):
         return Showers(old["deposits"], old["offsets"], Charged(*(old[name] for name in names)))
+    logging.getLogger("bness").info(
+        f"Simulating {pixels_of(detector).library_events} collisions for pile-up, once for this "
+        f"detector. They are kept in {path.parent}."
+    )
     made = _simulated(detector)
     with whole_file(path) as partial, partial.open("wb") as file:
         columns = {name: getattr(made.charged, name) for name in names}
