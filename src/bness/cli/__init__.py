@@ -64,6 +64,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Work is spread over processes, where idle BLAS threads would only compete with it.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ["BNESS_OWNS_PROCESS"] = "1"  # See reco/jit.py.
     try:
         app(prog_name="bness")
     except BnessError as error:

@@ -108,8 +108,17 @@ def flat(lists: ak.Array, names: Iterable[str] | None = None) -> tuple[Columns, 
     """
     present = lists.fields
     if names is None:
-        names = [name for name in present if not lists[name].fields]
+        names = [name for name in present if not lists.layout[name].fields]
     wanted = [name for name in names if name in present]
+    layout = lists.layout
+    if isinstance(layout, ak.contents.ListOffsetArray) and layout.content.is_record:
+        # The readers' own layout, whose buffers need none of Awkward's slower slicing.
+        edges = np.asarray(layout.offsets.data, np.int64)
+        contents = {name: layout.content.content(name) for name in wanted}
+        if all(content.is_numpy for content in contents.values()):
+            span = slice(edges[0], edges[-1])
+            columns = {name: np.ascontiguousarray(c.data[span]) for name, c in contents.items()}
+            return columns, edges - edges[0]
     offsets = offsets_of(ak.to_numpy(ak.fill_none(ak.num(lists), 0)))
     rows = ak.flatten(lists[wanted] if wanted else lists)
     return {name: _numbers(rows[name]) for name in wanted}, offsets

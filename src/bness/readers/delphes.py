@@ -46,6 +46,7 @@ class Delphes(Source):
     """Delphes' tree, in mm and GeV."""
 
     format = "Delphes"
+    units = "GeV, mm"
 
     @staticmethod
     def recognises(table: RootTable) -> bool:
@@ -58,6 +59,7 @@ class Delphes(Source):
         self.table, self.entries = table, table.entries
         self.prefixes = _collections(table)
         self.jets = self._pick_jets()
+        self.conventions["jets"] = self.jets[:-1]
         self.field = options.field
         self.tracks = self._pick_tracks() if "tracks" in self.parts else None
         if self.tracks:
@@ -100,7 +102,7 @@ class Delphes(Source):
         return column in self.table and bool(ak.any(self.table.array(column, 0, stop) != 0))
 
     def _settle_conventions(self, prefix: str) -> None:
-        """Learn the d0 sign, the field, which errors exist and the beam spot from the first events."""
+        """Learn the d0 sign, field, kinds of error and beam spot from the first events."""
         stop = _PROBE_EVENTS
         while True:
             probe, _ = self.table.lists(prefix, ("D0", "Phi", "Xd", "Yd"), 0, stop)
@@ -130,6 +132,11 @@ class Delphes(Source):
         if self.field is None:
             self.field = self._stored_field(prefix, stop)
         self.beam = find_beam_spot(*self._tracks_about_origin(prefix, 0, stop, flags=False))
+        self.conventions |= {
+            "tracks": prefix[:-1],
+            "d0": f"{'+' if self.d0_sign > 0 else '-'}g about the origin, as Xd and Yd show",
+            "primary vertex": "fitted from the tracks",
+        }
 
     def _stored_field(self, prefix: str, stop: int) -> float:
         if not self._is_filled(prefix + "C", stop):
@@ -231,7 +238,7 @@ class Delphes(Source):
 
     def _read_tracks(self, prefix: str, start: int, stop: int) -> dict[str, ak.Array]:
         tracks, offsets = self._tracks_about_origin(prefix, start, stop)
-        # Only a vertex finder gives errors. PileUpMerger's vertices are truth, and wrong in x and y.
+        # Only a vertex finder gives errors. PileUpMerger's are truth, and wrong in x and y.
         seed, error = (self._first("Vertex", leaf, start, stop, 0) for leaf in ("Z", "ErrorZ"))
         seed = None if seed is None or error is None else np.where(error > 0, seed, np.nan)
         vertex = fit_primary_vertices(tracks, offsets, self.beam, seed)

@@ -1,19 +1,34 @@
 """Columns of a ROOT TTree or RNTuple, by names that do not depend on which it is."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import awkward as ak
+import numpy as np
 import uproot
 
 from bness.readers.table import Table, failing_by_name
+from bness.support.arrays import offsets_of
 from bness.support.errors import BnessError
 
 
 def _opened(path: Path) -> Any:
     return uproot.open({path: None}, handler=uproot.MemmapSource, array_cache=None)
+
+
+def _holds_bare_lists(branch: Any) -> bool:
+    """Whether a TTree branch's entries are plain numbers with no header, as most leaves are."""
+    kind = branch.interpretation if isinstance(branch, uproot.TBranch) else None
+    return (
+        isinstance(kind, uproot.AsJagged)
+        and kind.header_bytes == 0
+        and type(kind.content) is uproot.AsDtype
+        and kind.content.from_dtype.kind in "biuf"
+        and kind.content.from_dtype.newbyteorder("=") == kind.content.to_dtype
+    )
 
 
 class RootTable(Table):
@@ -42,7 +57,31 @@ class RootTable(Table):
         return branches
 
     def _read(self, branch: Any, start: int, stop: int) -> ak.Array:
+        stop = min(stop, self.entries)
+        if start < stop and _holds_bare_lists(branch):
+            return self._from_baskets(branch, start, stop)
         return branch.array(entry_start=start, entry_stop=stop)
+
+    @cached_property
+    def _last_baskets(self) -> dict[str, Any]:
+        return {}
+
+    def _from_baskets(self, branch: Any, start: int, stop: int) -> ak.Array:
+        """Keeps a branch's last basket, which the next range of entries usually starts in."""
+        kind, edges = branch.interpretation.content.from_dtype, branch.entry_offsets
+        values, counts = [], []
+        for number in range(bisect_right(edges, start) - 1, bisect_left(edges, stop)):
+            basket = self._last_baskets.get(branch.name)
+            if basket is None or basket.basket_num != number:
+                basket = self._last_baskets[branch.name] = branch.basket(number)
+            if basket.byte_offsets is None:  # Its lengths are only in the counter branch.
+                return branch.array(entry_start=start, entry_stop=stop)
+            places = basket.byte_offsets[max(start - edges[number], 0) : stop - edges[number] + 1]
+            values.append(basket.data[places[0] : places[-1]].view(kind))
+            counts.append(np.diff(places) // kind.itemsize)
+        content = ak.contents.NumpyArray(np.concatenate(values, dtype=kind.newbyteorder("=")))
+        offsets = ak.index.Index64(offsets_of(np.concatenate(counts)))
+        return ak.Array(ak.contents.ListOffsetArray(offsets, content))
 
     def rows(self, column: str) -> int:
         return self.entries

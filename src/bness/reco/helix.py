@@ -7,7 +7,9 @@ of transverse path.
 
 import math
 
-from bness.reco.jit import kernel
+import numpy as np
+
+from bness.reco.jit import inlined, kernel
 from bness.support.arrays import Array
 
 GEV_PER_TESLA_MM = 0.299792458e-3
@@ -26,7 +28,8 @@ def curvature(qpt: float, field: float) -> float:
 @kernel
 def wrap(angle: float) -> float:
     """The same angle, from -pi to pi."""
-    return angle - 2 * math.pi * math.floor((angle + math.pi) / (2 * math.pi))
+    turns: float = np.floor((angle + math.pi) * (0.5 / math.pi))
+    return angle - 2 * math.pi * turns
 
 
 @kernel
@@ -35,7 +38,20 @@ def delta_r2(eta1: float, phi1: float, eta2: float, phi2: float) -> float:
     return (eta1 - eta2) ** 2 + wrap(phi1 - phi2) ** 2
 
 
-@kernel
+@inlined
+def closest_approach(rho: float, u: float, w: float) -> tuple[float, float]:
+    """d0 about a point that is `u` along a track and `w` across it, and the path to there."""
+    a, b = rho * u, 1.0 - rho * w
+    if abs(a) < 0.03 * b:  # The series of the arc tangent, to one part in 1e13.
+        straight = u / b
+        t2 = (rho * straight) ** 2
+        path = straight * (1.0 - t2 * (1 / 3 - t2 * (1 / 5 - t2 / 7)))
+    else:
+        path = math.atan2(a, b) / rho
+    return (rho * (u * u + w * w) - 2.0 * w) / (math.sqrt(a * a + b * b) + 1.0), path
+
+
+@inlined
 def transport(
     helix: Array, field: float, x: float, y: float, z: float, moved: Array, jacobian: Array
 ) -> float:
@@ -56,14 +72,11 @@ def transport(
     a, b = rho * u, 1.0 - rho * w
     n2 = a * a + b * b
     n = math.sqrt(n2)
+    new_d0, path = closest_approach(rho, u, w)
     if abs(a) < 1e-3 * b:
-        ratio2 = (a / b) ** 2
-        path = u / b * (1.0 - ratio2 / 3.0 + ratio2 * ratio2 / 5.0)
         path_by_rho = u * w / n2 - 2.0 * a * u * u / (3.0 * b * n2)
     else:
-        path = math.atan2(a, b) / rho
         path_by_rho = (u / n2 - path) / rho
-    new_d0 = (rho * (u * u + w * w) - 2.0 * w) / (n + 1.0)
     moved[0], moved[1], moved[2] = new_d0, phi + rho * path, qpt
     moved[3], moved[4] = z0 + cot * path - z, cot
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from bness.events.model import Columns, Events, flat, name_of
 from bness.reco.helix import delta_r2
-from bness.reco.jit import kernel
+from bness.reco.jit import inner_kernel, kernel
 from bness.reco.tracks import KINEMATICS, SPREAD, pack_helix, pack_spread, usable
 from bness.support.arrays import Array, offsets_of, parents_of
 from bness.support.errors import BnessError
@@ -82,7 +82,7 @@ class JetTracks:
     @cached_property
     def about_axis(self) -> Columns:
         """``p_perp`` and ``eta_axis``: each track's momentum as seen from its jet's direction."""
-        pt, pz = self.tracks["pt"], self.tracks["pt"] * np.sinh(self.tracks["eta"])
+        pt, pz = self.tracks["pt"], self.tracks["pt"] * self.helix[4].astype(np.float32)
         with np.errstate(over="ignore"):
             sin, cos = (
                 (1 / np.cosh(self.jets["eta"]))[self.jet],
@@ -135,6 +135,20 @@ def select_tracks(events: Events, min_pt: float, cone: float) -> JetTracks:
     return JetTracks(jets, offsets, chosen, has_bad, int(len(good) - good.sum()))
 
 
+@inner_kernel
+def _inside(
+    eta: Array, phi: Array, jet_eta: float, jet_phi: float, cone: float, near: Array
+) -> int:
+    """List the tracks in a cone at the start of `near`, with no branch to mispredict."""
+    for i in range(len(eta)):
+        near[i] = delta_r2(eta[i], phi[i], jet_eta, jet_phi) < cone * cone
+    count = 0
+    for i in range(len(eta)):
+        found, near[count] = near[i], i
+        count += found
+    return count
+
+
 @kernel
 def _in_cones(
     event: Array,
@@ -152,6 +166,7 @@ def _in_cones(
     """Sorting makes every later sum, and so every score, blind to the order of the input."""
     offsets, has_bad = np.zeros(len(event) + 1, np.int64), np.zeros(len(event), np.bool_)
     rows, used = np.empty(len(pt) + MAX_TRACKS_IN_JET, np.int64), 0
+    near = np.empty(len(pt) + 1, np.int32)
     for jet in range(len(event)):
         if used + MAX_TRACKS_IN_JET > len(rows):
             grown = np.empty(2 * len(rows), np.int64)
@@ -159,9 +174,10 @@ def _in_cones(
                 grown[i] = rows[i]
             rows = grown
         first = used
-        for i in range(track_offsets[event[jet]], track_offsets[event[jet] + 1]):
-            if not delta_r2(eta[i], phi[i], jet_eta[jet], jet_phi[jet]) < cone * cone:
-                continue
+        start, stop = track_offsets[event[jet]], track_offsets[event[jet] + 1]
+        inside = _inside(eta[start:stop], phi[start:stop], jet_eta[jet], jet_phi[jet], cone, near)
+        for k in range(inside):
+            i = start + near[k]
             if not good[i]:
                 has_bad[jet] = True
             elif wanted[i]:

@@ -1,10 +1,10 @@
 """The 3 by 3 solve of both vertex fits. Numba's own would need LAPACK and compile for seconds."""
 
-from bness.reco.jit import kernel
+from bness.reco.jit import inlined
 from bness.support.arrays import Array
 
 
-@kernel
+@inlined
 def add_measurement(
     normal: Array, gradient: Array, dx: float, dy: float, dz: float, residual: float, weight: float
 ) -> None:
@@ -20,7 +20,7 @@ def add_measurement(
     gradient[2] += weight * dz * residual
 
 
-@kernel
+@inlined
 def solve(normal: Array, gradient: Array, solution: Array, inverse: Array) -> bool:
     """Solve and invert the normal equations, and clear them. False if they are singular."""
     a, b, c = normal[0, 0], normal[0, 1], normal[0, 2]

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from bness.events.model import Columns
-from bness.reco.jit import kernel
+from bness.reco.jit import inner_kernel, kernel
 from bness.reco.linear import add_measurement, solve
-from bness.reco.tracks import usable
+from bness.reco.tracks import directions, usable
 from bness.support.arrays import Array
 
+_PT, _SIN, _COS, _COT, _D0, _Z0, _D0_WEIGHT, _Z0_WEIGHT = range(8)
 _SEEDS = 6
 _CHI2_CUT = 9.0
 _NO_IDEA_OF_Z = 100.0
@@ -37,18 +38,16 @@ def fit_primary_vertices(
     Among several collisions it starts from `seed_z`, or where that is NaN from the one whose
     tracks have the most pT^2.
     """
-    good = usable(tracks)
+    block = np.empty((8, offsets[-1]), np.float32)
     with np.errstate(all="ignore"):
-        columns = (
-            np.where(good, tracks["pt"], 0),
-            np.sin(tracks["phi"]),
-            np.cos(tracks["phi"]),
-            np.sinh(tracks["eta"]),
-            *(tracks[name] for name in ("d0", "z0", "d0_err", "z0_err")),
-        )
+        columns = (tracks["pt"], *directions(tracks), tracks["d0"], tracks["z0"])
+        weights = (1 / tracks[name] ** 2 for name in ("d0_err", "z0_err"))
+        for row, column in zip(block, (*columns, *weights), strict=True):
+            row[:] = column
+        # With no pT and no weight, a bad track takes no part.
+        block[:, np.flatnonzero(~(usable(tracks) & np.isfinite(block.sum(axis=0))))] = 0
     seeds = np.full(len(offsets) - 1, np.nan) if seed_z is None else seed_z.astype(np.float64)
     cooling = _COOLING if beam.width < 0.05 else _SLOW_COOLING
-    block = np.array(columns, np.float32)
     width = max(beam.width, 1e-4)
     found = _fit(block, offsets, beam.x, beam.y, width, beam.height or width, seeds, cooling)
     return dict(zip(("x", "y", "z", "xy_err", "z_err"), found, strict=True))
@@ -76,32 +75,80 @@ def find_beam_spot(tracks: Columns, offsets: Array) -> BeamSpot:
     return BeamSpot(float(centre[0]), float(centre[1]), max(width, BeamSpot.width))
 
 
-@kernel
+@inner_kernel
 def _seed(block: Array, start: int, stop: int, x: float, y: float, width: float) -> float:
-    """The z0, among the hardest tracks from the beam line, with the most pT^2 near it."""
-    best_z, best, ceiling = 0.0, 0.0, math.inf
+    """The z0, among the hardest tracks from the beam line, with the most pT^2 near it.
+
+    The other tracks' pT is set to 0.
+    """
+    pt, sin, cos = block[_PT][start:stop], block[_SIN][start:stop], block[_COS][start:stop]
+    d0, d0_weight = block[_D0][start:stop], block[_D0_WEIGHT][start:stop]
+    z0, z0_weight = block[_Z0][start:stop], block[_Z0_WEIGHT][start:stop]
+    for i in range(len(pt)):
+        miss = d0[i] + x * sin[i] - y * cos[i]
+        pt[i] *= (miss * miss - _CHI2_CUT * width * width) * d0_weight[i] < _CHI2_CUT
+    best_z, best, ceiling = 0.0, 0.0, np.float32(np.inf)
     for _ in range(_SEEDS):
-        hardest, pt = -1, 0.0
-        for i in range(start, stop):
-            if pt < block[0, i] < ceiling:
-                miss = block[4, i] + x * block[1, i] - y * block[2, i]
-                if miss * miss < _CHI2_CUT * (block[6, i] ** 2 + width * width):
-                    hardest, pt = i, block[0, i]
+        hardest, top = -1, np.float32(0)
+        for i in range(len(pt)):
+            if (top < pt[i]) & (pt[i] < ceiling):
+                hardest, top = i, pt[i]
         if hardest < 0:
             break
-        ceiling, total, mean, norm = pt, 0.0, 0.0, 0.0
-        for i in range(start, stop):
-            variance = block[7, i] ** 2 + block[7, hardest] ** 2 + width * width
-            if block[0, i] > 0 and (block[5, i] - block[5, hardest]) ** 2 < 4.0 * variance:
-                miss = block[4, i] + x * block[1, i] - y * block[2, i]
-                if miss * miss < _CHI2_CUT * (block[6, i] ** 2 + width * width):
-                    # A vague z0 agrees with every collision, and must not win by that.
-                    total += min(block[0, i], 10.0) ** 2 / (1.0 + variance)
-                    mean += block[5, i] / block[7, i] ** 2
-                    norm += 1.0 / block[7, i] ** 2
+        ceiling, total, mean, norm = top, 0.0, 0.0, 0.0
+        centre, own = z0[hardest], 1.0 / z0_weight[hardest] + width * width
+        for i in range(len(pt)):
+            weight = np.float64(z0_weight[i])
+            # The variance of the two tracks' distance is this over the weight.
+            scaled = 1.0 + own * weight
+            near = (pt[i] > 0) & ((z0[i] - centre) ** 2 * weight < 4.0 * scaled)
+            weight = weight if near else 0.0
+            capped = pt[i] if pt[i] < 10.0 else 10.0
+            # A vague z0 agrees with every collision, and must not win by that.
+            total += capped * capped * weight / (weight + scaled)
+            mean += z0[i] * weight
+            norm += weight
         if total > best:
             best_z, best = mean / norm, total
     return best_z
+
+
+@inner_kernel
+def _add_tracks(
+    block: Array,
+    start: int,
+    stop: int,
+    at: tuple[float, float, float],
+    cut: float,
+    normal: Array,
+    gradient: Array,
+) -> None:
+    """Add both impact parameters of each track, with a share that fades past chi-square `cut`."""
+    sines, cosines, cots = block[_SIN][start:stop], block[_COS][start:stop], block[_COT][start:stop]
+    d0, d0_weight = block[_D0][start:stop], block[_D0_WEIGHT][start:stop]
+    z0, z0_weight = block[_Z0][start:stop], block[_Z0_WEIGHT][start:stop]
+    x, y, z = at
+    xx = xy = xz = yy = yz = zz = gx = gy = gz = 0.0
+    for i in range(len(d0)):
+        sin, cos = np.float64(sines[i]), np.float64(cosines[i])
+        dx, dy = -cots[i] * cos, -cots[i] * sin
+        across, along = d0[i] + x * sin - y * cos, z0[i] - z - dx * x - dy * y
+        ratio = (across * across * d0_weight[i] + along * along * z0_weight[i]) / cut
+        square = ratio * ratio
+        share = 1.0 / (1.0 + square * square) if ratio < 4.0 else 0.0
+        a, b = share * d0_weight[i], share * z0_weight[i]
+        xx += a * sin * sin + b * dx * dx
+        xy += b * dx * dy - a * sin * cos
+        yy += a * cos * cos + b * dy * dy
+        xz += b * dx
+        yz += b * dy
+        zz += b
+        gx += b * dx * along - a * sin * across
+        gy += b * dy * along + a * cos * across
+        gz += b * along
+    normal[0, 0], normal[0, 1], normal[0, 2] = xx, xy, xz
+    normal[1, 1], normal[1, 2], normal[2, 2] = yy, yz, zz
+    gradient[0], gradient[1], gradient[2] = gx, gy, gz
 
 
 @kernel
@@ -124,23 +171,10 @@ def _fit(
         if math.isnan(z):
             z = _seed(block, start, stop, x, y, width)
         for temperature in cooling:
+            _add_tracks(block, start, stop, (x, y, z), _CHI2_CUT * temperature, normal, gradient)
             add_measurement(normal, gradient, 1.0, 0.0, 0.0, x0 - x, width**-2)
             add_measurement(normal, gradient, 0.0, 1.0, 0.0, y0 - y, height**-2)
             add_measurement(normal, gradient, 0.0, 0.0, 1.0, 0.0, _NO_IDEA_OF_Z**-2)
-            for i in range(start, stop):
-                if block[0, i] == 0:
-                    continue
-                sin, cos, cot = float(block[1, i]), float(block[2, i]), float(block[3, i])
-                across = block[4, i] + x * sin - y * cos
-                along = block[5, i] - z + cot * (x * cos + y * sin)
-                w_across, w_along = 1.0 / block[6, i] ** 2, 1.0 / block[7, i] ** 2
-                ratio = (across**2 * w_across + along**2 * w_along) / (_CHI2_CUT * temperature)
-                if ratio < 4.0:
-                    share = 1.0 / (1.0 + ratio**4)
-                    add_measurement(normal, gradient, -sin, cos, 0.0, across, share * w_across)
-                    add_measurement(
-                        normal, gradient, -cot * cos, -cot * sin, 1.0, along, share * w_along
-                    )
             solve(normal, gradient, step, inverse)  # The constraints keep it regular.
             x, y, z = x + step[0], y + step[1], z + step[2]
         found[0, event], found[1, event], found[2, event] = x, y, z

@@ -9,8 +9,8 @@ import math
 import numpy as np
 
 from bness.events.model import CORRELATIONS, ERRORS, Columns
-from bness.reco.helix import transport, wrap
-from bness.reco.jit import kernel
+from bness.reco.helix import closest_approach, curvature, transport, wrap
+from bness.reco.jit import inner_kernel, kernel
 from bness.support.arrays import Array
 
 SPREAD = ERRORS + CORRELATIONS
@@ -22,7 +22,8 @@ def pack_helix(tracks: Columns) -> Array:
     helix = np.empty((5, len(tracks["pt"])))
     helix[0], helix[1], helix[3] = tracks["d0"], tracks["phi"], tracks["z0"]
     with np.errstate(all="ignore"):
-        helix[2], helix[4] = tracks["charge"] / tracks["pt"], np.sinh(tracks["eta"])
+        helix[2], rise = tracks["charge"] / tracks["pt"], np.exp(tracks["eta"])
+        helix[4] = (rise - 1 / rise) / 2  # NumPy's own sinh is ten times slower.
     return helix
 
 
@@ -48,7 +49,7 @@ def usable(tracks: Columns) -> Array:
     return good
 
 
-@kernel
+@inner_kernel
 def load_track(helix: Array, spread: Array, i: int, par: Array, cov: Array) -> None:
     """Copy track `i` into a parameter vector and a 5 by 5 covariance."""
     row = 5
@@ -67,15 +68,53 @@ def moved_to(tracks: Columns, offsets: Array, points: Columns, field: Array) -> 
     Errors follow where the tracks have angular errors. Without those, a move of a few mm along
     the beam and a fraction of a mm across it leaves them as they are.
     """
-    helix = pack_helix(tracks)
-    propagate = "phi_err" in tracks and "cot_err" in tracks
-    spread = pack_spread(tracks) if propagate else np.zeros((len(SPREAD), 0), np.float32)
     position = np.column_stack([points[axis] for axis in "xyz"]).astype(np.float64)
-    _move(helix, spread, offsets, position, field.astype(np.float64))
-    moved = tracks | {"d0": helix[0], "phi": helix[1], "z0": helix[3]}
-    if propagate:
-        moved |= {name: row for name, row in zip(SPREAD, spread, strict=True) if name in tracks}
-    return moved
+    field = field.astype(np.float64)
+    if "phi_err" not in tracks or "cot_err" not in tracks:
+        moved = {name: tracks[name].astype(np.float64) for name in ("d0", "phi", "z0")}
+        with np.errstate(all="ignore"):
+            qpt = (tracks["charge"] / tracks["pt"]).astype(np.float32)
+        _shift(
+            moved["d0"], moved["phi"], moved["z0"], qpt, *directions(tracks),
+            offsets, position, field,
+        )  # fmt: skip
+        return tracks | moved
+    helix, spread = pack_helix(tracks), pack_spread(tracks)
+    _move(helix, spread, offsets, position, field)
+    errors = {name: row for name, row in zip(SPREAD, spread, strict=True) if name in tracks}
+    return tracks | {"d0": helix[0], "phi": helix[1], "z0": helix[3]} | errors
+
+
+def directions(tracks: Columns) -> tuple[Array, Array, Array]:
+    """sin(phi), cos(phi) and cot(theta) in single precision, which NumPy computes far faster."""
+    phi, eta = (tracks[name].astype(np.float32, copy=False) for name in ("phi", "eta"))
+    with np.errstate(all="ignore"):
+        rise = np.exp(eta)
+        return np.sin(phi), np.cos(phi), (rise - 1 / rise) / 2
+
+
+@kernel
+def _shift(
+    d0: Array,
+    phi: Array,
+    z0: Array,
+    qpt: Array,
+    sin: Array,
+    cos: Array,
+    cot: Array,
+    offsets: Array,
+    position: Array,
+    field: Array,
+) -> None:
+    for event in range(len(offsets) - 1):
+        x, y, z = position[event, 0], position[event, 1], position[event, 2]
+        for i in range(offsets[event], offsets[event + 1]):
+            rho = curvature(float(qpt[i]), field[event])
+            along, across = x * cos[i] + y * sin[i], y * cos[i] - x * sin[i] - d0[i]
+            new_d0, path = closest_approach(rho, along, across)
+            new_z0 = z0[i] + cot[i] * path - z
+            if not math.isnan(new_d0 + new_z0):
+                d0[i], phi[i], z0[i] = new_d0, wrap(phi[i] + rho * path), new_z0
 
 
 @kernel
@@ -91,7 +130,7 @@ def _move(helix: Array, spread: Array, offsets: Array, position: Array, field: A
             if math.isnan(new[0] + new[3]):
                 continue  # A bad track keeps its direction, so that its jet can report it.
             helix[0, i], helix[1, i], helix[3, i] = new[0], wrap(new[1]), new[3]
-            if spread.shape[1] == 0 or not (spread[0, i] > 0 and spread[3, i] > 0):
+            if not (spread[0, i] > 0 and spread[3, i] > 0):
                 continue
             if not (spread[1, i] >= 0 and spread[2, i] >= 0 and spread[4, i] >= 0):
                 continue
@@ -107,7 +146,7 @@ def _move(helix: Array, spread: Array, offsets: Array, position: Array, field: A
                     row += 1
 
 
-@kernel
+@inner_kernel
 def _product(left: Array, right: Array, out: Array) -> None:
     """out = left @ right.T over the first five rows and columns."""
     for a in range(5):

@@ -13,7 +13,7 @@ import numpy as np
 from bness.events.model import Columns
 from bness.reco.helix import transport
 from bness.reco.jet_tracks import JetTracks
-from bness.reco.jit import kernel
+from bness.reco.jit import inner_kernel, kernel
 from bness.reco.linear import add_measurement, solve
 from bness.reco.resolution import PION_MASS
 from bness.reco.tracks import load_track
@@ -56,7 +56,7 @@ def new_fit(capacity: int) -> Fit:
     return Fit(*arrays[:2], np.zeros(n, bool), *arrays[3:])
 
 
-@kernel
+@inner_kernel
 def fit_vertex(fit: Fit, count: int, field: float) -> int:
     """Fit the used tracks among the first `count`, starting from ``fit.position``."""
     par, cov, use, position, covariance, chi2, at_vertex, fitted, terms, gain = fit[:10]
@@ -121,7 +121,7 @@ def fit_vertex(fit: Fit, count: int, field: float) -> int:
     return UNSETTLED
 
 
-@kernel
+@inner_kernel
 def fit_dropping_worst(fit: Fit, count: int, field: float, max_chi2: float) -> int:
     """Refit without the worst track while its chi-square exceeds `max_chi2`.
 
@@ -146,7 +146,7 @@ def fit_dropping_worst(fit: Fit, count: int, field: float, max_chi2: float) -> i
     return 0
 
 
-@kernel
+@inner_kernel
 def four_momentum(fit: Fit, i: int, mass: float) -> tuple[float, float, float, float]:
     """px, py, pz and E of a fitted track at the vertex."""
     pt, phi, cot = 1.0 / abs(fit.at_vertex[i, 2]), fit.at_vertex[i, 1], fit.at_vertex[i, 4]
@@ -154,7 +154,7 @@ def four_momentum(fit: Fit, i: int, mass: float) -> tuple[float, float, float, f
     return pt * math.cos(phi), pt * math.sin(phi), pt * cot, energy
 
 
-@kernel
+@inner_kernel
 def vertex_mass(fit: Fit, count: int) -> float:
     """The invariant mass of the used tracks, as pions."""
     px = py = pz = energy = 0.0
@@ -165,7 +165,7 @@ def vertex_mass(fit: Fit, count: int) -> float:
     return math.sqrt(max(energy * energy - px * px - py * py - pz * pz, 0.0))
 
 
-@kernel
+@inner_kernel
 def flight(fit: Fit, jet_phi: float, primary_err: float) -> tuple[float, float]:
     """Lxy, negative behind the jet, and its error with that of the primary vertex."""
     x, y, cov = fit.position[0], fit.position[1], fit.covariance

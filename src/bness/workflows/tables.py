@@ -45,15 +45,29 @@ class JetRows:
         return {"event": per_event.pop("event"), "jet": index} | self.jets | per_event
 
 
+def _as_arrow(column: Array, unknown: Array | None = None) -> pa.Array:
+    """Made from buffers, since `pa.array` imports pandas, which takes half a second."""
+
+    def bits(flags: Array) -> pa.Buffer:
+        return pa.py_buffer(np.packbits(flags, bitorder="little"))
+
+    unknown = np.isnan(column) if column.dtype.kind == "f" else unknown
+    values = bits(column) if column.dtype == bool else pa.py_buffer(np.ascontiguousarray(column))
+    known = None if unknown is None else bits(~unknown)
+    return pa.Array.from_buffers(pa.from_numpy_dtype(column.dtype), len(column), [known, values])
+
+
 def _repeated(text: str, rows: JetRows) -> pa.Array:
-    return pa.DictionaryArray.from_arrays(np.zeros(rows.offsets[-1], np.int32), [text])
+    encoded = text.encode(errors="backslashreplace")
+    ends = pa.py_buffer(np.array([0, len(encoded)], np.int32))
+    words = pa.StringArray.from_buffers(1, ends, pa.py_buffer(encoded))
+    return pa.DictionaryArray.from_arrays(_as_arrow(np.zeros(rows.offsets[-1], np.int32)), words)
 
 
 def _arrow(rows: JetRows) -> pa.Table:
     columns = {"file": _repeated(rows.file, rows)}
     for name, column in rows.columns().items():
-        unknown = column == Flavour.UNKNOWN if name == "flavour" else None
-        columns[name] = pa.array(column, mask=unknown, from_pandas=True)
+        columns[name] = _as_arrow(column, column == Flavour.UNKNOWN if name == "flavour" else None)
     if rows.tracks is not None:
         tracks, offsets = flat(rows.tracks)
         for name, column in tracks.items():
