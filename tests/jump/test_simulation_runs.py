@@ -97,6 +97,19 @@ def test_the_flat_spectrum_fills_its_range():
     assert half_sum == pytest.approx(np.arange(1250, 6000, 500), abs=900)
 
 
+@pytest.mark.parametrize(("name", "count"), [("ee_higgs.hepmc3.gz", 40), ("one_event.hepmc2", 1)])
+def test_hepmc_records_match_a_walk_through_the_event_graph(data, name, count):
+    with pyhepmc.open(data / "hepmc" / name) as file:
+        for generated, event in zip(
+            read_hepmc(data / "hepmc" / name, 1, count), file, strict=False
+        ):
+            ours = generated.particles
+            for k, particle in enumerate(event.particles):
+                if particle.status in (1, 2):
+                    assert ours.mother[k] + 1 in [parent.id for parent in particle.parents]
+                    assert list(ours.position[k]) == list(particle.production_vertex.position)[:3]
+
+
 def b_decay(momentum_unit="GEV", length_unit="MM", shift=(0, 0, 0), flight=5.0, status=2):
     """A B0 flies along x and decays to a pion, and to a pi0 whose vertex has no position."""
     event = pyhepmc.GenEvent()

@@ -69,15 +69,18 @@ def _particles(event: Any, pyhepmc: Any) -> Particles:
     # A link runs from a particle (1, 2, ...) into a vertex (-1, -2, ...), or out of one.
     source, target = np.array(data.links1, np.int64), np.array(data.links2, np.int64)
     inward = source > 0
-    first_in = np.full(len(data.vertices) + 1, -1)
+    # Vertices keep the numbers that the file gave them, which need not be in order.
+    numbers = -places.id
+    points = np.zeros((numbers.max(initial=0) + 1, 3))
+    points[numbers] = np.column_stack([places.x, places.y, places.z])
+    first_in = np.full(len(points), -1)
     first_in[-target[inward][::-1]] = source[inward][::-1] - 1
     born_at = np.zeros(len(rows), np.int64)
     born_at[target[~inward] - 1] = -source[~inward]
 
-    points = np.vstack([np.zeros(3), np.column_stack([places.x, places.y, places.z])])
     ends = -target[inward]
     beam_ends = ends[rows["status"][source[inward] - 1] == _BEAM]
-    points[0] = points[next(iter(beam_ends), min(1, len(points) - 1))]
+    points[0] = points[next(iter([*beam_ends, *numbers[:1]]), 0)]
     return Particles(
         np.array([0, len(rows)]),
         rows["pid"].copy(),
