@@ -2,6 +2,7 @@
 
 import numpy as np
 from iminuit import Minuit
+from scipy.optimize import approx_fprime
 from scipy.special import rel_entr
 
 from bness.calibration.counts import JETS, TAGGED, Region
@@ -59,11 +60,13 @@ def fit(z: Region, top: Region, charm: float | None = None, min_jets: int = MIN_
     trials = np.array([_independent_trials(region) for region in (z, top)])
     seen = np.array([region.tagged / region.jets for region in (z, top)])
 
+    def predicted(x: Array) -> Array:
+        sums = nominal + (x[2:] @ slopes).reshape(2, 6)
+        factors = (x[0], x[0] + x[2:] @ charm_slope, x[1])
+        return np.asarray(sums[:, TAGGED] @ factors / sums[:, JETS].sum(axis=1))
+
     def deviance(x: Array) -> float:
-        pulls = x[2:]
-        sums = nominal + (pulls @ slopes).reshape(2, 6)
-        factors = (x[0], x[0] + pulls @ charm_slope, x[1])
-        rates = sums[:, TAGGED] @ factors / sums[:, JETS].sum(axis=1)
+        pulls, rates = x[2:], predicted(x)
         kept = rates.clip(_SMALLEST_RATE, 1 - _SMALLEST_RATE)
         binomials = 2 * trials @ (rel_entr(seen, kept) + rel_entr(1 - seen, 1 - kept))
         # An impossible rate must cost more the further out it is, or the profile would be flat.
@@ -72,14 +75,19 @@ def fit(z: Region, top: Region, charm: float | None = None, min_jets: int = MIN_
     errors = np.array([direct.sigma_s_m, direct.sigma_s_e])
     first = np.concatenate([np.where(start > 0, start, errors / 10), np.zeros(len(names))])
     minuit = Minuit(deviance, first)
-    minuit.errors = [*errors, *np.ones(len(names))]
+    minuit.errors = steps = np.array([*errors, *np.ones(len(names))])
     minuit.limits[:2] = (0, None)
     minuit.tol = 1e-3
-    minuit.migrad().hesse()
+    minuit.migrad()
     if not minuit.valid or not all(e.is_valid for e in minuit.minos(0, 1).merrors.values()):
         raise Unmeasurable(f"The fit to the {z.name} and {top.name} regions does not converge.")
 
-    values, covariance = np.array(minuit.values), np.array(minuit.covariance)
+    # The Fisher information, since Hesse's own differences are noisy at the percent level here.
+    values = np.array(minuit.values)
+    rates = predicted(values).clip(_SMALLEST_RATE, 1 - _SMALLEST_RATE)
+    jacobian = approx_fprime(values, predicted, 1e-6 * steps)
+    information = jacobian.T * (trials / rates / (1 - rates)) @ jacobian
+    covariance = np.linalg.inv(information + np.diag([0, 0, *np.ones(len(names))]))
     intervals = [minuit.merrors[k] for k in range(2)]
     of_factors = covariance[:2, :2].copy()
     for k, interval in enumerate(intervals):
@@ -87,7 +95,7 @@ def fit(z: Region, top: Region, charm: float | None = None, min_jets: int = MIN_
             of_factors[k, :] = of_factors[:, k] = 0
             of_factors[k, k] = interval.upper**2
     parameters = {
-        name: Estimate(value=values[k], error=minuit.errors[k])
+        name: Estimate(value=values[k], error=np.sqrt(covariance[k, k]))
         for k, name in enumerate(names, 2)
         if name != _CHARM
     }

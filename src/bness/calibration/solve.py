@@ -18,7 +18,7 @@ from bness.support.errors import BnessError
 MIN_JETS = 20
 MIN_SIMULATED_TAGS = 5
 MIN_SEPARATION = 0.05
-MIN_CHARM_UNCERTAINTY = 0.1
+MIN_CHARM_UNCERTAINTY = 0.2
 SHORT_NAMES = ("z", "top")
 
 
@@ -70,7 +70,8 @@ def charm_spread(s_m: float, s_e: float, relative: float | None) -> float:
     """How far charm's factor may lie from s_m, given as a share of s_m or else estimated.
 
     A charm jet is tagged like a light jet or like a b jet, so its factor lies anywhere from s_m
-    to s_e. The root mean square of that distance is the gap over sqrt(3).
+    to s_e, at a root mean square distance of the gap over sqrt(3). The floor is for effects that
+    hit charm hardest, such as lost tracks.
     """
     if relative is not None:
         return relative * abs(s_m)

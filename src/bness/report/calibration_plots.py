@@ -1,0 +1,155 @@
+"""The plots of a calibration."""
+
+from collections.abc import Mapping, Sequence
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from bness.calibration.result import Calibration, Comparison, Curves, Factors, Result
+from bness.report.style import COLOURS, FLAVOUR_COLOURS, PT_LABEL, plain, plot
+from bness.support.arrays import Array
+
+VIEWS = {
+    "z_plus_jet": "Z+1 jet",
+    "top": "ttbar, all jets",
+    "first": "ttbar, first jet by score",
+    "second": "ttbar, second jet by score",
+}
+CURVES = {"direct": "All jets", "paper": "Paper, first jet", "paper_second": "Paper, second jet"}
+_CUT_LABEL = "Cut on the score"
+
+
+def column(results: Sequence[Result], name: str) -> Array:
+    """One quantity of some results, with NaN for those that are unmeasured."""
+    return np.array([getattr(result, name, np.nan) for result in results], float)
+
+
+def _draw_comparison(
+    axes: Any, ratio: Any, found: Comparison, parts: Mapping[str, list[float]], log: bool
+) -> None:
+    edges, data, error = np.array(found.edges), np.array(found.data), np.array(found.error)
+    centres, total = (edges[1:] + edges[:-1]) / 2, np.zeros(len(data))
+    by_flavour = parts is found.flavours
+    for (name, values), colour in zip(
+        sorted(parts.items(), key=lambda p: sum(p[1])), cycle(COLOURS)
+    ):
+        colour = FLAVOUR_COLOURS[name] if by_flavour else colour
+        axes.stairs(
+            total + values, edges, baseline=total, fill=True, color=colour, label=plain(name)
+        )
+        total = total + values
+    seen = data > 0
+    axes.errorbar(centres[seen], data[seen], np.sqrt(data[seen]), fmt="ko", lw=1, label="Data")
+    highest = max(data.max(), total.max(), 1)
+    axes.set(xlim=edges[[0, -1]], yscale="log" if log else "linear")
+    axes.set_ylim((0.5, 2 * highest**1.3) if log else (0, 1.45 * highest))
+    axes.legend(ncols=min(len(parts) + 1, 4), loc="upper center", columnspacing=0.8, handlelength=1)
+    total[total <= 0] = np.nan
+    band = np.nan_to_num(error / total)
+    ratio.stairs(1 + band, edges, baseline=1 - band, fill=True, color="0.85")
+    ratio.axhline(1, color="0.4", lw=1)
+    ratio.errorbar(
+        centres[seen], (data / total)[seen], (np.sqrt(data) / total)[seen], fmt="ko", lw=1
+    )
+    ratio.set(ylim=(0, 2.2), yticks=(0.5, 1, 1.5))
+
+
+def comparisons(panels: Sequence[tuple[Comparison, str, str]], by_flavour: bool) -> Figure:
+    """Data against the stacked simulation, with their ratio. A panel has a title and an x label."""
+    layout = {"sharex": "col", "height_ratios": (3, 1), "squeeze": False}
+    with plot(2, len(panels), **layout) as (figure, grid):
+        for (found, title, label), (axes, ratio) in zip(panels, grid.T, strict=True):
+            parts = found.flavours if by_flavour and found.flavours else found.samples
+            _draw_comparison(axes, ratio, found, parts, log="eta" not in label)
+            axes.set(title=title, ylabel="Entries")
+            ratio.set(xlabel=label, ylabel="Data / sim.")
+    return figure
+
+
+def purities(curves: Curves) -> Figure:
+    """The simulation's share of b jets among those that pass a cut."""
+    with plot() as (figure, axes):
+        for (view, values), colour in zip(curves.purities.items(), COLOURS, strict=False):
+            axes.plot(curves.cuts, np.array(values, float), color=colour, label=VIEWS[view])
+        axes.set(xlabel=_CUT_LABEL, ylabel="b purity", ylim=(0, 1.3), yticks=np.linspace(0, 1, 6))
+        axes.legend(ncols=2, loc="upper center", fontsize=10, columnspacing=0.8, handlelength=1.2)
+        axes.grid(alpha=0.4)
+    return figure
+
+
+def _band(axes: Any, cuts: list[float], results: list[Result], name: str, **style: Any) -> None:
+    value, error = column(results, name), column(results, f"sigma_{name}")
+    axes.plot(cuts, value, **style)
+    axes.fill_between(cuts, value - error, value + error, color=style["color"], alpha=0.2, lw=0)
+
+
+def rate_curves(curves: Curves, method: str) -> Figure:
+    """e(b) and m(b), as measured and as simulated."""
+    results = curves.methods[method]
+    with plot(1, 2) as (figure, panels):
+        for axes, name, label in zip(panels, "em", ("b efficiency", "Mistag rate"), strict=True):
+            _band(axes, curves.cuts, results, name, color="k", label="Data")
+            axes.plot(
+                curves.cuts,
+                column(results, f"{name}_mc"),
+                "-.",
+                color=COLOURS[1],
+                label="Simulation",
+            )
+            axes.set(xlabel=_CUT_LABEL, ylabel=label)
+            axes.legend(loc="upper right")
+            axes.grid(alpha=0.4)
+        panels[0].set_ylim(0, 1.1)
+        if (simulated := column(results, "m_mc"))[simulated > 0].size:
+            panels[1].set(yscale="log", ylim=(np.nanmin(simulated) / 3, 1.5))
+    return figure
+
+
+def _frame(axes: Any, name: str, values: Array, xlabel: str) -> None:
+    """Axes around 1 that hold the factors, though not every error bar."""
+    values = np.append(values[np.isfinite(values)], 1.0)
+    margin = 0.2 + 0.15 * np.ptp(values)
+    axes.set_ylim(max(values.min() - margin, 0), min(values.max() + 2 * margin, 5))
+    axes.axhline(1, color="0.4", lw=1)
+    axes.set(xlabel=xlabel, ylabel=f"{'Efficiency' if name == 's_e' else 'Mistag'} factor ${name}$")
+    axes.grid(alpha=0.4)
+
+
+def factor_curves(curves: Curves) -> Figure:
+    """Both scale factors against the cut, by each method."""
+    with plot(1, 2) as (figure, panels):
+        for axes, name in zip(panels, ("s_e", "s_m"), strict=True):
+            for (method, label), colour in zip(CURVES.items(), ("k", *COLOURS), strict=False):
+                _band(axes, curves.cuts, curves.methods[method], name, color=colour, label=label)
+            everything = [result for results in curves.methods.values() for result in results]
+            _frame(axes, name, column(everything, name), _CUT_LABEL)
+        panels[0].legend(loc="upper right")
+    return figure
+
+
+def binned_factors(calibration: Calibration, working_point: str) -> Figure:
+    """Both scale factors against pT, for each bin of eta."""
+    bins, eta = calibration.working_points[working_point].bins, calibration.abs_eta_edges
+    low, high = np.array(calibration.pt_edges[:-1]), np.array(calibration.pt_edges[1:])
+    with plot(1, 2) as (figure, panels):
+        for axes, name in zip(panels, ("s_e", "s_m"), strict=True):
+            for k, colour in zip(range(len(eta) - 1), cycle(COLOURS)):
+                results = [row[k] for row in bins]
+                x = low + (high - low) * (0.4 + 0.2 * (k + 0.5) / (len(eta) - 1))
+                axes.errorbar(
+                    x,
+                    column(results, name),
+                    column(results, f"sigma_{name}"),
+                    [x - low, high - x],
+                    fmt="o",
+                    lw=1.2,
+                    color=colour,
+                    label=rf"${eta[k]:g} \leq |\eta| < {eta[k + 1]:g}$",
+                )
+            measured = [result for row in bins for result in row if isinstance(result, Factors)]
+            values, errors = column(measured, name), column(measured, f"sigma_{name}")
+            _frame(axes, name, np.concatenate([values - errors, values + errors]), PT_LABEL)
+        panels[0].legend(loc="upper right", ncols=2)
+    return figure

@@ -1,0 +1,145 @@
+"""A pseudo-experiment to calibrate on: simulation, and "data" from a detector that is worse."""
+
+import shutil
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from importlib import resources
+from itertools import chain
+from pathlib import Path
+from string import Template
+
+import awkward as ak
+import numpy as np
+
+from bness.calibration.counts import TOP, Z
+from bness.detector.description import Detector, load_detector
+from bness.events.model import Events, without_truth
+from bness.events.parquet import write_chunks
+from bness.readers.files import iterate
+from bness.simulation.processes import PROCESSES, Process
+from bness.support.errors import BnessError
+from bness.support.files import PathLike, whole_folder
+from bness.support.runner import Runner
+from bness.workflows.simulate import sample
+
+CONFIG = "calibration.toml"
+LUMINOSITIES = {Z: 0.6, TOP: 3.0}
+"""In 1/fb. Z+jet events are far commoner than top quarks, so their stream is prescaled."""
+
+_SKIM_PT = 15.0
+# The underlying event takes four fifths of Pythia's time, and adds few tracks to a jet.
+_QUICK = "PartonLevel:MPI = off"
+
+
+@dataclass(frozen=True)
+class Component:
+    """One process of the pseudo-experiment."""
+
+    process: Process
+    region: str
+    cross_section: float
+    """In pb, which nature and the simulation share: Pythia's own at the Tevatron, rounded."""
+    simulated: float
+    """The simulation's luminosity over the data's."""
+
+
+COMPONENTS = {
+    "z_jets": Component(
+        PROCESSES["z-jets"].plus(_QUICK, "PhaseSpace:pTHatMin = 18", "23:mMin = 70"), Z, 67.0, 1.5
+    ),
+    # The W+ decays to leptons. The cross-section is doubled to stand for the W- too.
+    "ttbar": Component(
+        PROCESSES["ttbar"].plus(
+            _QUICK, "24:onMode = off", "24:onPosIfAny = 11 13", "24:onNegIfAny = 1 2 3 4 5"
+        ),
+        TOP,
+        1.74,
+        2.0,
+    ),
+    "w_jets": Component(
+        PROCESSES["w-jets"].plus(_QUICK, "PhaseSpace:pTHatMin = 120"), TOP, 3.4, 1.5
+    ),
+}
+
+
+def degraded(detector: Detector | PathLike) -> Detector:
+    """The detector of pseudo-data: it loses a third of its tracks, and has wider tails."""
+    nominal = load_detector(detector)
+    if nominal.tracker is None:
+        raise BnessError(f"detector {nominal.name}: pseudo-data needs a [tracker] table.")
+    tracker = {
+        "efficiency": 2 / 3 * nominal.tracker.efficiency,
+        "tail_fraction": min(1.0, 3 * nominal.tracker.tail_fraction),
+        "tail_width": 1.2 * nominal.tracker.tail_width,
+    }
+    return nominal.changed(tracker=tracker)
+
+
+def _skimmed(path: Path, region: str, kept: list[float]) -> Iterator[Events]:
+    """The events that a lepton trigger would record. `kept` gains each chunk's weight."""
+    for events in iterate(path, chunk_size=4000):
+        leptons = ak.sum(events["leptons", "pt"] > _SKIM_PT, axis=1)
+        events = events[leptons >= (2 if region == Z else 1)]
+        kept.append(float(ak.sum(events["weight"])) / events.attrs["sum_of_weights"])
+        events.attrs = {key: events.attrs[key] for key in ("labels", "detector")}
+        yield events
+
+
+def make_example(
+    folder: PathLike,
+    size: float = 1.0,
+    *,
+    seed: int = 0,
+    detector: Detector | PathLike = "cdf",
+    luminosities: Mapping[str, float] = LUMINOSITIES,
+    cache: PathLike | None = None,
+    keep_truth: bool = False,
+    runner: Runner = Runner(),
+) -> Path:
+    """Write samples and a config that runs as it is, and return the config's path.
+
+    `size` multiplies the `luminosities` of both regions. A run that was stopped goes on where it
+    was. The full samples stay in `cache`, if one is named. `keep_truth` also writes the
+    pseudo-data with its labels, under ``truth/``, for closure tests.
+    """
+    folder = Path(folder).expanduser()
+    if (folder / CONFIG).exists():
+        raise BnessError(f"{folder / CONFIG}: is there already. Name another folder, or delete it.")
+    if not 0.01 <= size <= 1000 or seed < 0:
+        raise BnessError("--size must be from 0.01 to 1000, and --seed at least 0.")
+    parts = Path(cache).expanduser() if cache else folder / ".bness-example"
+    nominal, rng = load_detector(detector), np.random.default_rng(seed)
+    values = {f"{region}_luminosity": size * luminosities[region] for region in (Z, TOP)}
+    files = {}
+    for k, (name, part) in enumerate(COMPONENTS.items()):
+        expected = 1000 * values[f"{part.region}_luminosity"] * part.cross_section
+        runs = [(nominal, part.simulated * expected), (degraded(nominal), rng.poisson(expected))]
+        files[name] = [
+            sample(
+                part.process, d, parts, events=round(n), seed=10 * seed + 2 * k + j, runner=runner
+            )
+            for j, (d, n) in enumerate(runs)
+        ]
+
+    with whole_folder(folder) as scratch:
+        for name, part in COMPONENTS.items():
+            kept: list[float] = []
+            simulated, recorded = files[name]
+            target = f"{name}.parquet"
+            write_chunks(_skimmed(simulated, part.region, kept), scratch / "simulation" / target)
+            values[f"{name}_cross_section"] = part.cross_section * sum(kept)
+            if keep_truth:
+                write_chunks(_skimmed(recorded, part.region, []), scratch / "truth" / target)
+        for region in (Z, TOP):
+            stream = chain.from_iterable(
+                _skimmed(files[name][1], region, [])
+                for name, part in COMPONENTS.items()
+                if part.region == region
+            )
+            write_chunks(map(without_truth, stream), scratch / "data" / f"{region}.parquet")
+        template = (resources.files("bness.studies") / "example.toml.in").read_text("utf-8")
+        text = Template(template).substitute({key: f"{v:.5g}" for key, v in values.items()})
+        (scratch / CONFIG).write_text(text, encoding="utf-8")
+    if not cache:
+        shutil.rmtree(parts)
+    return folder / CONFIG

@@ -1,0 +1,120 @@
+"""Pseudo-data through the how-to's commands: the true factors come back, and the weights work."""
+
+import contextlib
+import re
+import shlex
+from pathlib import Path
+
+import awkward as ak
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+
+import bness
+from bness.calibration.config import load_config
+from bness.calibration.objects import Reconstructed
+from bness.calibration.selection import select
+from bness.studies.pseudo_data import make_example
+
+HOWTO = (Path(__file__).parents[2] / "docs" / "howto-calibrate.md").read_text()
+EXAMPLE, *COMMANDS = (shlex.split(line)[1:] for line in re.findall(r"```bash\n(.*)\n", HOWTO))
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory, run):
+    """The example, made cheaper by wider lepton coverage, after the how-to's other commands."""
+    folder = tmp_path_factory.mktemp("howto") / "study"
+    wide = bness.load_detector("cdf").changed(muons={"max_eta": 2.0}, electrons={"max_eta": 2.0})
+    luminosities = {"z_plus_jet": 0.06, "top": 1.5}
+    make_example(folder, detector=wide, luminosities=luminosities, keep_truth=True)
+    for command in COMMANDS:
+        run(*command, cwd=folder.parent)
+    return folder
+
+
+def in_region(study, file, region):
+    """The selected events of a file, with only the jets that the region measures, and scores."""
+    config, events = load_config(study / "calibration.toml"), bness.read(study / file)
+    found = Reconstructed.of(events, config.objects, config.met_significance, region)
+    selection = select(found, config, region, np.ones(len(events), bool))
+    events["jets"] = events.jets[ak.unflatten(selection.jets, ak.num(events.jets))]
+    events = events[selection.passed]
+    events["jets", "score"] = bness.load_model("bness-cdf")(events)
+    return events
+
+
+def true_rate(study, names, region, cut, b):
+    jets = [ak.flatten(in_region(study, f"truth/{name}.parquet", region).jets) for name in names]
+    return np.mean(np.concatenate([(j.score >= cut)[(j.flavour == 5) == b] for j in jets]))
+
+
+def test_the_true_factors_come_back_and_one_is_far_from_one(study):
+    distances = []
+    for name, point in bness.load_calibration(study / "results").working_points.items():
+        found = point.methods["direct"]
+        s_e = true_rate(study, ("ttbar", "w_jets"), "top", point.cut, True) / found.e_mc
+        s_m = true_rate(study, ("z_jets",), "z_plus_jet", point.cut, False) / found.m_mc
+        print(name, s_e, found.s_e, found.sigma_s_e, s_m, found.s_m, found.sigma_s_m)
+        assert abs(found.s_e - s_e) < 2.5 * found.sigma_s_e
+        assert abs(found.s_m - s_m) < 2.5 * found.sigma_s_m
+        distances += [abs(found.s_e - 1) / found.sigma_s_e, abs(found.s_m - 1) / found.sigma_s_m]
+    assert max(distances) > 4
+
+
+def test_weights_bring_the_tags_per_event_onto_the_pseudo_datas(study):
+    # A factor for all jets, since these samples are too small for bins at the medium point.
+    content = bness.load_calibration(study / "results").model_dump()
+    point = content["working_points"]["M"]
+    point["bins"] = [[point["methods"]["direct"]]]
+    content |= {"pt_edges": [20, 1000], "abs_eta_edges": [0, 2], "working_points": {"M": point}}
+    calibration = type(bness.load_calibration(study / "results")).model_validate(content)
+
+    def tags(events, weights=None):
+        counts = ak.to_numpy(ak.sum(events.jets.score >= point["cut"], axis=1))
+        return np.bincount(counts.clip(0, 2), weights, 3)
+
+    data, plain, weighted, squares = tags(in_region(study, "data/top.parquet", "top")), 0, 0, 0
+    for name, scale in (("ttbar", 1 / 2), ("w_jets", 1 / 1.5)):
+        events = in_region(study, f"simulation/{name}.parquet", "top")
+        maps = bness.efficiency_maps(events, calibration)
+        w = scale * bness.event_weights(events, calibration, maps)["central"]
+        plain, weighted = plain + scale * tags(events), weighted + tags(events, w)
+        squares += tags(events, w**2)
+
+    def chi2(simulated):
+        return np.sum((data - simulated * data.sum() / simulated.sum()) ** 2 / (data + squares))
+
+    print(data, plain, weighted, chi2(plain), chi2(weighted))
+    assert chi2(plain) > 20
+    assert chi2(weighted) < 7
+
+
+def test_the_howtos_python_gives_the_weights_that_tag_wrote(study):
+    made = {}
+    with contextlib.chdir(study.parent):
+        exec("\n".join(re.findall(r"(?s)```python\n(.*?)```", HOWTO)), made)
+    assert (study.parent / "tags.png").stat().st_size > 0
+    assert made["histograms"]["central"].sum() == pytest.approx(len(made["events"]), rel=0.02)
+    assert made["b_jet"] == pytest.approx(bness.scale_factors(study / "results", 5, 0.4, 55, "L"))
+    rows = pq.read_table(study.parent / "ttbar-tags.parquet")
+    for name, column in (("central", "btag_weight_L"), ("down_f_B", "btag_weight_L_down_f_B")):
+        expected = made["weights"][name][rows["event"].to_numpy()]
+        assert rows[column].to_numpy() == pytest.approx(expected, rel=1e-6)
+
+
+def test_tag_refuses_another_model_and_collision_data(study, tmp_path):
+    options = {"calibration": study / "results", "working_points": ["L"]}
+    with pytest.raises(bness.BnessError, match="measured for the model bness-cdf"):
+        bness.tag(study / "truth/ttbar.parquet", tmp_path / "out.parquet", "bness-lhc", **options)
+    with pytest.raises(bness.BnessError, match="not for collision data"):
+        bness.tag(study / "data/top.parquet", tmp_path / "out.parquet", **options)
+
+
+def test_the_example_command_writes_data_without_truth_and_keeps_an_edited_config(run, tmp_path):
+    run(*EXAMPLE, "--size", 0.01, cwd=tmp_path)
+    config = tmp_path / "study" / "calibration.toml"
+    events = bness.read(config.parent / load_config(config).data_of("top").files[0])
+    assert not {"flavour", "origin"} & {*events.jets.fields, *events.tracks.fields}
+    assert {path.name for path in config.parent.iterdir()} == {config.name, "data", "simulation"}
+    with pytest.raises(bness.BnessError, match="is there already"):
+        make_example(config.parent)
