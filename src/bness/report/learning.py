@@ -12,7 +12,7 @@ from bness.taggers.model_file import Card
 
 
 def learning_curves(curve: Sequence[Mapping[str, Any]], from_scratch: bool) -> Figure:
-    """Losses and AUC against epochs. Random weights would only squash the plot, and are left out."""
+    """Losses and AUC against epochs. Random weights would squash the plot, and are left out."""
     shown = curve[1:] if from_scratch else curve
     epochs = np.array([point["epoch"] for point in curve])
     best = min(curve, key=lambda point: point["validation_loss"])

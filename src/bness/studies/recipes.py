@@ -14,6 +14,9 @@ RECIPES = {
     **dict.fromkeys(("bness-lhc", "bness-cdf"), "bness.studies.bness_models:remake"),
     **dict.fromkeys(("jump-cut", "jump-ann", "jump-multicone"), "bness.studies.jump:remake"),
     **dict.fromkeys(
+        ("transformer-lhc", "transformer-tev"), "bness.studies.transformer_models:remake"
+    ),
+    **dict.fromkeys(
         ("secvtx", "jetprob", "soft-muon", "kit", "roma"), "bness.studies.classic_models:remake"
     ),
 }

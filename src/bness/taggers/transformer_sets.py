@@ -27,7 +27,8 @@ class Sets:
     def padded(self, jets: Array, width: int) -> tuple[Array, Array]:
         """A block of jets by slots by columns, and its mask.
 
-        >>> block, mask = Sets(np.array([[1], [2], [3]]), np.array([0, 1, 3])).padded(np.r_[1, 0], 2)
+        >>> sets = Sets(np.array([[1], [2], [3]]), np.array([0, 1, 3]))
+        >>> block, mask = sets.padded(np.array([1, 0]), 2)
         >>> block[..., 0].tolist(), mask.tolist()
         ([[2, 3], [1, 0]], [[True, True], [True, False]])
         """

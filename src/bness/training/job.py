@@ -123,7 +123,7 @@ def working_points(cuts: Mapping[str, float], classes: Mapping[str, Scores]) -> 
 
 
 def card_for(job: Job, jets: Columns, validation: Array, scores: Array, **content: Any) -> Card:
-    """A card with the range of all `jets`, and working points from the `validation` ones' scores."""
+    """A card with the range of all `jets`, and working points from the `validation` scores."""
     classes = by_flavour(scores, jets["flavour"][validation], jets["weight"][validation])
     low, high = np.quantile(jets["pt"], [0, 0.9995])
     provenance: dict[str, Any] = {

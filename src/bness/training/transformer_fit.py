@@ -109,6 +109,8 @@ def fit(
             islice(stream, BATCHES_IN_STEP), rate * warmth * (1 - run.step / steps)
         )
         if not np.isfinite(sums).all():
+            if checkpoint:
+                checkpoint.unlink(missing_ok=True)
             raise BnessError("The training diverged, and no model was written. Lower its rate.")
         run.step += 1
         if run.step in ends:

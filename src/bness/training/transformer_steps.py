@@ -32,8 +32,9 @@ def _join_heads(x: Any) -> Any:
     return x.transpose(0, 2, 1, 3).reshape(x.shape[0], x.shape[2], -1)
 
 
+_FROM_NUMPY = "abs concatenate expand_dims log pad reshape sign sqrt stack sum transpose where"
 JAX = SimpleNamespace(
-    **{name: getattr(jnp, name) for name in jnp.__dict__ if not name.startswith("_")},
+    **{name: getattr(jnp, name) for name in _FROM_NUMPY.split()},
     relu=jax.nn.relu,
     softmax=jax.nn.softmax,
     normalised=partial(jax.nn.standardize, epsilon=NORM_EPSILON),

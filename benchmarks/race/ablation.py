@@ -1,0 +1,71 @@
+"""What each piece of physics is worth: one epoch of training with it blanked out.
+
+ablation.py FOLDER SAMPLES
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+from jets import SETTINGS, Part
+
+from bness.studies.corpus import corpus
+from bness.support.runner import silent
+from bness.taggers.transformer import Attention
+from bness.taggers.transformer_inputs import input_names
+from bness.taggers.transformer_tracks import LINE_INPUTS
+from bness.training.transformer import RATE, first_weights
+from bness.training.transformer_batches import Batches
+from bness.training.transformer_checks import Trial
+from bness.training.transformer_examples import log_priors
+from bness.training.transformer_fit import fit
+from bness.training.transformer_graph import to_onnx
+from bness.training.transformer_steps import Learner
+
+PARTS = (Part("ablation-training", slice(0, 36)), Part("ablation-test", slice(36, 40)))
+NAMES = input_names(SETTINGS)
+BLANKED = {
+    "nothing": (),
+    "pair inputs": LINE_INPUTS,
+    "vertex fit": tuple(name for group in NAMES.values() for name in group if "vertex" in name),
+    "track truth": ("truth",),
+}
+
+
+def losses(folder, blanked, rate=RATE):
+    """The flavour loss of each test jet."""
+    training, test = (part.read(folder) for part in PARTS)
+    for examples in (training, test):
+        for group, rows in (
+            ("jet", examples.inputs.jets),
+            ("track", examples.inputs.sets["track"].rows),
+        ):
+            rows[:, np.isin(NAMES[group], blanked)] = 0
+        if "truth" in blanked:
+            examples.truth.rows[:] = -1
+    every, priors = np.arange(len(test.inputs.jets)), log_priors(test.jets)
+
+    def trial(graph, rows=every[::20]):
+        return Trial.of(Attention(graph, SETTINGS), test, priors, rows)
+
+    batches = Batches(
+        training, np.arange(len(training.inputs.jets)), log_priors(training.jets), 1, 0
+    )
+    learner = Learner(SETTINGS, first_weights(training, SETTINGS, 0))
+    fit(learner, batches, rate, trial, "", None, silent)
+    return trial(to_onnx(SETTINGS, learner.weights), every).jets["loss"]
+
+
+if __name__ == "__main__":
+    folder, samples = map(Path, sys.argv[1:])
+    for part in PARTS:
+        part.write(corpus(samples, files=part.files.stop), folder)
+    found = {}
+    for name, blanked in BLANKED.items():
+        found[name] = losses(folder, blanked)
+        rise = found[name] - found["nothing"]
+        error = rise.std() / len(rise) ** 0.5
+        print(
+            f"without {name}: loss {found[name].mean():.4f}, {rise.mean():+.4f} +- {error:.4f}",
+            flush=True,
+        )

@@ -1,0 +1,50 @@
+"""The jets of the race. Every contestant gets the same inputs, in the same batches."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from bness.support.arrays import offsets_of
+from bness.taggers.transformer_inputs import TransformerSettings
+from bness.taggers.transformer_sets import Inputs, Sets
+from bness.training.transformer_examples import Examples, gather
+
+SETTINGS = TransformerSettings()
+MIN_PT, MAX_ETA = 20.0, 2.5
+
+
+@dataclass(frozen=True)
+class Part:
+    """Some files of the corpus, as arrays in a folder."""
+
+    name: str
+    files: slice
+
+    def write(self, paths: list[Path], folder: Path) -> None:
+        from bness.readers.files import iterate
+
+        (folder / self.name).mkdir(parents=True, exist_ok=True)
+        found = gather(lambda parts: iterate(paths[self.files], parts=parts), SETTINGS, 0, folder)
+        arrays = found.jets | {
+            "jet_inputs": found.inputs.jets,
+            "track_inputs": found.inputs.sets["track"].rows,
+            "truth": found.truth.rows,
+            "tracks": found.inputs.track_counts,
+        }
+        for name, array in arrays.items():
+            np.save(folder / self.name / f"{name}.npy", array)
+
+    def read(self, folder: Path) -> Examples:
+        paths = (folder / self.name).glob("*.npy")
+        jets = {path.stem: np.asarray(np.load(path, mmap_mode="c")) for path in paths}
+        offsets = offsets_of(jets.pop("tracks"))
+        inputs = Inputs(jets.pop("jet_inputs"), {"track": Sets(jets.pop("track_inputs"), offsets)})
+        return Examples(inputs, Sets(jets.pop("truth"), offsets), jets, self.name)
+
+
+TRAINING, TUNING, TEST = (
+    Part("training", slice(0, 100)),
+    Part("tuning", slice(100, 104)),
+    Part("test", slice(104, 160)),
+)

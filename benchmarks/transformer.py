@@ -1,0 +1,135 @@
+"""The figures of docs/transformer.md, but for the race.
+
+transformer.py outside          # each labelled file under BNESS_REFERENCE_DATA
+transformer.py tuning           # two-fold fine-tuning on its delphes/ttbar.root
+transformer.py tev SAMPLES PNG  # tracks, hits and both, against jet pT
+"""
+
+import os
+import sys
+import tempfile
+import time
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+import bness
+from bness.events.model import flat
+from bness.performance.scores import auc
+from bness.performance.working_points import by_flavour, describe
+from bness.report.page import save_figure
+from bness.report.style import COLOURS, PT_LABEL, plot
+from bness.studies.jump.inputs import Samples
+from bness.studies.transformer_models import train_tev
+from bness.training.job import rows_of, stacked
+
+OUTSIDE = {
+    "delphes/ttbar.root": {},
+    "delphes/ttbar_pileup.root": {},
+    "delphes/ttbar_truth.root": {},
+    "delphes/stock_card.root": {"smear": "lhc"},
+    "delphes/z_idea.root": {},
+    "atlas/physlite_rntuple.root": {},
+    "atlas/physlite_rel21.root": {},
+    "cms/pfnano.root": {},
+    "cms/pfnano_2020.root": {},
+    "flat/jets_with_vertices.root": {"map": Path(__file__).with_name("jets_with_vertices.toml")},
+}
+TEV_EDGES = (350, 700, 1000, 1500, 2500, 4000, 6000)
+
+
+def scored(models, chunks):
+    """The jets above 20 GeV within |eta| 2.5, with a column for each model's score."""
+    pieces = [
+        flat(events["jets"], ("pt", "eta", "flavour"))[0]
+        | {name: model.judge(events).jets["score"] for name, model in models.items()}
+        for events in chunks
+    ]
+    jets = stacked(pieces)
+    return rows_of(jets, (jets["pt"] > 20) & (np.abs(jets["eta"]) < 2.5))
+
+
+def point(jets, name, efficiency):
+    classes = by_flavour(jets[name], jets["flavour"])
+    found = describe(name, classes["b"].cut_nearest(efficiency), classes)
+    return found | {"auc": auc(classes["b"], classes["light"])}
+
+
+def cells(jets, name, efficiency):
+    """Light rejection, charm rejection and AUC, as text."""
+    found, texts = point(jets, name, efficiency), []
+    for flavour in ("light", "charm"):
+        if value := found.get(f"{flavour}_rejection"):
+            texts.append(f"{value:.1f} +- {found[f'{flavour}_rejection_error']:.1f}")
+        else:
+            texts.append(f"> {1 / found.get(f'{flavour}_efficiency_limit', np.inf):.1f}")
+    return f"{name}: {' | '.join(texts)} | AUC {found['auc']:.4f}"
+
+
+def counts(jets):
+    return " / ".join(str(np.sum(jets["flavour"] == code)) for code in (5, 4, 0))
+
+
+def outside():
+    models = {name: bness.load_model(name) for name in ("transformer-lhc", "bness-lhc")}
+    for name, options in OUTSIDE.items():
+        path = Path(os.environ["BNESS_REFERENCE_DATA"]) / name
+        jets = scored(models, bness.iterate(path, **options))
+        if {0, 5} <= set(jets["flavour"].tolist()):
+            print(name, counts(jets), *(cells(jets, model, 0.7) for model in models), sep="\n  ")
+
+
+def tuning():
+    """Each half of the events is scored by the model that was fine-tuned on the other."""
+    events = bness.read(Path(os.environ["BNESS_REFERENCE_DATA"]) / "delphes/ttbar.root")
+    pieces, models = [], {"shipped": bness.load_model("transformer-lhc")}
+    for fold in (0, 1):
+        with tempfile.TemporaryDirectory() as scratch:
+            half, began = Path(scratch) / "half.parquet", time.process_time()
+            bness.write(events[fold::2], half)
+            models["tuned"] = bness.train(half, half.with_suffix(".bness"), start="transformer-lhc")
+        print(f"fold {fold}: {time.process_time() - began:.0f} CPU-seconds", flush=True)
+        pieces.append(scored(models, [events[1 - fold :: 2]]))
+    print(*(cells(stacked(pieces), name, 0.7) for name in models), sep="\n")
+
+
+def tev(samples, image):
+    """Every range of pT has its own cut, at 50% efficiency for all its b jets."""
+    samples, runner = Path(samples), bness.Runner()
+    models = {"tracks and hits": bness.load_model("transformer-tev")}
+    for reads in ("tracks", "hits"):
+        path = samples / f"transformer-tev-{reads}.bness"
+        found = bness.load_model(path) if path.exists() else train_tev(reads, samples, runner)
+        models[f"{reads} only"] = found
+    models["jump-ann"] = bness.load_model("jump-ann")
+    source = Samples(samples, runner)
+    steep, even = (scored(models, bness.iterate(list(source(k)))) for k in ("test", "flat_test"))
+    jets = stacked([steep, even])
+    bins = {
+        (low, high): rows_of(jets, (low <= jets["pt"]) & (jets["pt"] < high))
+        for low, high in pairwise(TEV_EDGES)
+    }
+    ranges = {"qcd-tev and bb-tev": steep, "above 1500": rows_of(jets, jets["pt"] > 1500)} | bins
+    for title, these in ranges.items():
+        print(title, counts(these), *(cells(these, name, 0.5) for name in models), sep="\n  ")
+    with plot() as (figure, axes):
+        low, high = np.array(list(bins)).T
+        middle = np.sqrt(low * high)
+        for name, colour in zip(models, COLOURS, strict=False):
+            points = [point(these, name, 0.5) for these in bins.values()]
+            value, error = (
+                np.array([one.get(key) for one in points], float)
+                for key in ("light_rejection", "light_rejection_error")
+            )
+            widths = [middle - low, high - middle]
+            axes.errorbar(middle, value, error, widths, "o", color=colour, label=name)
+        axes.set(xlabel=PT_LABEL, ylabel="Light rejection at 50%", xscale="log", yscale="log")
+        axes.set_xticks(TEV_EDGES, map(str, TEV_EDGES))
+        axes.set_xticks([], minor=True)
+        axes.legend()
+    save_figure(figure, Path(image), "png")
+
+
+if __name__ == "__main__":
+    {"outside": outside, "tuning": tuning, "tev": tev}[sys.argv[1]](*sys.argv[2:])

@@ -1,0 +1,52 @@
+"""The recipes of `transformer-lhc` and `transformer-tev`."""
+
+from pathlib import Path
+from typing import Any
+
+from bness.studies.corpus import corpus
+from bness.studies.jump.inputs import PILEUP, Samples
+from bness.studies.reference_points import lhc_ttbar, with_points_from
+from bness.support.runner import Runner
+from bness.taggers.base import Tagger
+from bness.taggers.transformer_inputs import Reads
+from bness.workflows.train import train
+
+_LHC_EPOCHS = 3
+_TEV_OPTIONS: dict[str, Any] = {"epochs": 4, "cone": 0.2, "min_pt": 1.0, "blocks": 2}
+_WEAK_POINTS = {
+    "transformer-lhc": "It has seen only a parametric detector and Pythia's decays. Below 20 GeV, "
+    "above 1 TeV and past pile-up 80 it has few or no examples. Its working points give their "
+    "stated rates only in the detector that set them.",
+    "transformer-tev": "It knows one ideal barrel, with no noise, gaps or end caps, at one "
+    "pile-up. Its tracks come from a parametric model, and not from a fit to its hits.",
+}
+
+
+def train_tev(reads: Reads, samples: Path, runner: Runner) -> Tagger:
+    """The TeV network on tracks, on hits or on both. The model goes into `samples`."""
+    source, name = Samples(samples, runner), f"transformer-tev-{reads}"
+    files = [*source("train"), *source("flat_train")]
+    return train(
+        files, samples / f"{name}.bness", "transformer", runner=runner, reads=reads, **_TEV_OPTIONS
+    )
+
+
+def remake(name: str, output: Path, *, runner: Runner, samples: Path) -> None:
+    """Simulate what is missing from `samples`, train, and write the model."""
+    if name == "transformer-lhc":
+        files, scratch = corpus(samples, runner), samples / f"{name}.bness"
+        tagger = train(files, scratch, "transformer", epochs=_LHC_EPOCHS, runner=runner)
+        model = with_points_from(tagger, lhc_ttbar(samples, runner), "ttbar, detector lhc")
+        summary = "Attention over a jet's tracks, trained over many LHC and e+e- detectors"
+        sample = "the corpus: ttbar, Z', QCD, Z and ZH, each file in a detector of its own"
+    else:
+        model = train_tev("both", samples, runner).file
+        summary = "Attention over the tracks and pixel hits of TeV jets"
+        sample = f"QCD and b dijets from 0.7 to 6 TeV in pixel4, by Geant4 with pile-up {PILEUP:g}"
+    origin = {
+        "sample": sample,
+        "remake": f"bness remake {name} -o {name}.bness",
+        "weak_points": _WEAK_POINTS[name],
+    }
+    provenance = model.card.provenance | origin
+    model.with_card(name=name, summary=summary, provenance=provenance).save(output)
