@@ -29,7 +29,7 @@ def test_jets_with_few_tracks_get_finite_scores_in_order(model):
     jets = [b_like()[:count] for count in (2, 0, 1)]
     found = ak.flatten(model.details(jet_events(*jets)))
     assert found.score.tolist() == [model(jet_events(jet))[0, 0] for jet in jets]
-    assert np.all(np.abs(found.score) <= 1)
+    assert found.score[1] == -1 < min(found.score[0], found.score[2])
     assert found.status.tolist() == [0, bness.Status.NO_TRACKS, 0]
 
 

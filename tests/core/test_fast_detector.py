@@ -46,8 +46,9 @@ def gun(detector, pt, z=0.0, events=400, each=15):
 
 
 def test_cdf_events_have_the_papers_impact_parameter_resolutions(cdf_events):
-    tracks, _ = flat(cdf_events.tracks)
-    hard = (tracks["origin"] == Origin.PROMPT) & (tracks["pt"] > 15) & (np.abs(tracks["eta"]) < 1)
+    """The paper's figures are for hard tracks that cross the whole drift chamber."""
+    tracks, _ = flat(cdf_events[abs(cdf_events.vertex.z) < 400].tracks)
+    hard = (tracks["origin"] == Origin.PROMPT) & (tracks["pt"] > 10) & (abs(tracks["eta"]) < 0.8)
     silicon = tracks["silicon_hits"] > 0
     assert core_width(tracks["d0"][hard & silicon]) == pytest.approx(0.030, rel=0.1)
     assert core_width(tracks["d0"][hard & ~silicon]) == pytest.approx(0.350, rel=0.15)

@@ -37,9 +37,10 @@ def efficiency_cuts(b: Scores, targets: Iterable[float] = EFFICIENCY_POINTS) -> 
 
 
 def standard_cuts(classes: Mapping[str, Scores]) -> dict[str, float]:
-    """Both experiments' working points, without those that too few light jets would define."""
-    light = classes["light"]
-    return efficiency_cuts(classes["b"]) | {
+    """Both experiments' points, but none that ties keep out of reach or few light jets define."""
+    b, light = classes["b"], classes["light"]
+    cuts = zip(efficiency_cuts(b).items(), EFFICIENCY_POINTS, strict=True)
+    return {name: cut for (name, cut), aim in cuts if abs(b.efficiency(cut).value - aim) < 0.02} | {
         name: light.cut_at_most(rate)
         for name, rate in MISTAG_POINTS.items()
         if light.jets * rate >= 10

@@ -46,7 +46,6 @@ class Delphes(Source):
     """Delphes' tree, in mm and GeV."""
 
     format = "Delphes"
-    units = "GeV, mm"
 
     @staticmethod
     def recognises(table: RootTable) -> bool:

@@ -21,7 +21,7 @@ from bness.simulation.processes import PROCESSES, Process
 from bness.support.arrays import offsets_of
 from bness.support.runner import Runner
 
-FILES = 280
+FILES = 250
 _SEED = 2515
 _EVENTS = 2000
 _KEPT_CONE = 0.5

@@ -30,9 +30,16 @@ def lhc_ttbar(samples: Path, runner: Runner) -> Path:
 
 
 def with_points_from(
-    tagger: Tagger, path: Path, described: str, non_b_rates: Mapping[str, float] | None = None
+    tagger: Tagger,
+    path: Path,
+    described: str,
+    non_b_rates: Mapping[str, float] | None = None,
+    fixed_cuts: Mapping[str, float] | None = None,
 ) -> ModelFile:
-    """The model with the standard points of a sample, after any that are set by non-b mistag."""
+    """The model with the standard points of a sample, after any that are set by non-b mistag.
+
+    `fixed_cuts` take the place of both, and are only measured.
+    """
     jets = stacked(
         [
             flat(events["jets"], ("pt", "eta", "flavour"))[0]
@@ -45,7 +52,7 @@ def with_points_from(
     classes = by_flavour(hard["score"], hard["flavour"])
     non_b = Scores.of(hard["score"][np.not_equal(hard["flavour"], Flavour.B)])
     cuts = {name: non_b.cut_at_most(rate) for name, rate in (non_b_rates or {}).items()}
-    cuts |= standard_cuts(classes)
+    cuts = dict(fixed_cuts) if fixed_cuts else cuts | standard_cuts(classes)
     origin = f"{len(hard['pt']):,} jets above {MIN_PT:g} GeV in {described}"
     return tagger.file.with_card(
         working_points=working_points(cuts, classes),

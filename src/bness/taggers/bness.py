@@ -17,6 +17,7 @@ from bness.support.arrays import Array
 from bness.support.settings import Settings, validated
 from bness.taggers.base import Judgement, Status, Tagger
 from bness.taggers.model_file import ModelFile
+from bness.taggers.network import Network
 
 BEST_TRACKS = 5
 
@@ -109,6 +110,11 @@ def _highest(scores: Array, offsets: Array) -> Array:
     return best
 
 
+def jet_scores(network: Network, features: Columns) -> Array:
+    """A jet without tracks gets -1, not the network's prior, which would pass loose cuts."""
+    return np.where(features["track_score_0"] > -1, network(features)["score"], np.float32(-1))
+
+
 def track_status(tracks: JetTracks) -> Array:
     """The status bits that track selection gives each jet."""
     status: Array = (tracks.counts == 0) * Status.NO_TRACKS
@@ -130,7 +136,8 @@ class Bness(Tagger):
         found = candidates(events, self.settings)
         track_scores = self.track_network(track_features(found.tracks))["score"]
         features, vertex, in_vertex = jet_features(found, track_scores, self.settings)
-        jets = self.jet_network(features) | {"status": track_status(found.tracks)}
+        jets = {"score": jet_scores(self.jet_network, features)}
+        jets["status"] = track_status(found.tracks)
         jets |= {name: features[name] for name in ("n_tracks", "n_k_short")}
         jets |= {f"vertex_{name}": column for name, column in vertex.items()}
         tracks = found.tracks.per_jet({"score": track_scores, "in_vertex": in_vertex})

@@ -15,6 +15,7 @@ from bness.taggers.bness import (
     BnessSettings,
     candidates,
     jet_features,
+    jet_scores,
     track_features,
 )
 from bness.taggers.catalogue import load_model
@@ -117,7 +118,7 @@ def train(stream: EventStream, job: Job) -> ModelFile:
         job,
         jets,
         validation,
-        Network(graphs["jet"])(rows_of(jets, validation))["score"],
+        jet_scores(Network(graphs["jet"]), rows_of(jets, validation)),
         summary="CDF's track-by-track neural tagger",
         settings=settings.model_dump(),
         inputs={"track": list(TRACK_INPUTS), "jet": list(JET_INPUTS)},
