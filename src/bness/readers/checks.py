@@ -59,7 +59,7 @@ def _jet_scale(jets: Columns, tracks: JetTracks | None) -> Iterator[Finding]:
     is_real = tracks is not None and typical > 0.05 and tracks.tracks["pt"].min() < 50
     if (low > 4000 and median > 7000 and not is_real) or high < 1.5:
         guess = "probably in MeV" if high > 1.5 else "in a larger unit than was declared"
-        fault = f"the median jet pT is {median:,.3g} GeV, so momenta are {guess}. {_UNITS}"
+        fault = f"the median jet pT is {median:,.6g} GeV, so momenta are {guess}. {_UNITS}"
     yield Finding("jet pT", f"median {median:,.1f} GeV", float(median), fault)
     if len(share):
         wrong = (typical > 50 and len(share) >= 3) or (typical < 0.005 and len(share) >= _MIN_JETS)
@@ -99,7 +99,7 @@ def _d0_pulls(pulls: Array) -> Finding:
     if np.count_nonzero(pulls <= 0) < _MIN_TRACKS / 2:
         return Finding("d0 pulls", _TOO_FEW)
     width, fault = core_width(pulls), None
-    if min(width, _peak_width(pulls)) > 3:
+    if min(width, _peak_width(pulls)) > 5:
         fault = (
             f"prompt tracks' d0 pulls have width {width:.3g}, not 1. Either d0 and its error are "
             'in different units, or d0 is not from the primary vertex (reference = "origin" in a '
@@ -111,7 +111,9 @@ def _d0_pulls(pulls: Array) -> Finding:
             "in different units, or d0 was never smeared (leave the errors out of the map and "
             "pass --smear lhc)."
         )
-    return Finding("d0 pulls", f"core width {width:.2f}, on the negative side", width, fault)
+    text = f"core width {width:.2f}, on the negative side"
+    text += " (the taggers expect about 1)" * (not 0.7 < width < 1.5)
+    return Finding("d0 pulls", text, width, fault)
 
 
 def _z0_pulls(tracks: JetTracks, event: Array) -> Finding:
@@ -192,9 +194,9 @@ def _uniformity(tracks: JetTracks, side: Array) -> Finding:
     missing = (expected - tagged[k]) / np.sqrt(max(expected, 1))
     edges = ("-pi", "-pi/2", "0", "pi/2", "pi")
     fault = (
-        f"{own:.0%} of the tracks with phi from {edges[k]} to {edges[k + 1]} are displaced, against "
-        f"{rest:.0%} elsewhere, so b jets there look prompt. TrackCovariance of Delphes 3.5.1 does "
-        "this: simulate again with a Delphes that has commit 1f22114."
+        f"{own:.0%} of the tracks with phi from {edges[k]} to {edges[k + 1]} are displaced, "
+        f"against {rest:.0%} elsewhere, so b jets there look prompt. TrackCovariance of Delphes "
+        "3.5.1 does this to d0: simulate again with a Delphes that has commit 1f22114."
     )
     text = "displaced by quadrant: " + ", ".join(f"{share:.1%}" for share in tail / total)
     wrong = own < 0.3 * rest and missing > 4

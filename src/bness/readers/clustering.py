@@ -1,6 +1,7 @@
 """Jets for a file that stores only particles."""
 
 import re
+import warnings
 
 import awkward as ak
 import numpy as np
@@ -52,7 +53,8 @@ def cluster(particles: Columns, offsets: Array, algorithm: str) -> tuple[Columns
     if asked["count"]:
         durham = fastjet._swig.JetDefinition(fastjet.ee_kt_algorithm)
         sequence = fastjet.ClusterSequence(inputs, durham)
-        jets = sequence.exclusive_jets(n_jets=int(asked["count"]))
+        with warnings.catch_warnings(action="ignore"):  # It doubts exclusive jets even for Durham.
+            jets = sequence.exclusive_jets(n_jets=int(asked["count"]))
     else:
         definition = fastjet.JetDefinition(fastjet.antikt_algorithm, float(asked["radius"]))
         jets = fastjet.ClusterSequence(inputs, definition).inclusive_jets(MIN_PT)

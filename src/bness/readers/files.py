@@ -68,8 +68,6 @@ class Chunk:
     source: Source
     start: int
     stop: int
-    done: float = 1.0
-    """The share of all input bytes that has been read once this chunk has."""
 
     def unchecked(self) -> Events:
         if table := getattr(self.source, "table", None):

@@ -35,6 +35,9 @@ def owners(
 def _errors(given: Columns, tracks: Columns, spec: Tracks, layout: Map) -> Columns:
     sin = 1 / np.cosh(tracks["eta"])
     found = {name: given[name] for name in _UNCHANGED if name in given}
+    for name, sign in (("d0", spec.d0_sign), ("z0", spec.z0_sign)):
+        if sign == "-1":
+            found |= {key: -found[key] for key in found if key.startswith(f"corr_{name}")}
     if "theta_err" in given:
         found["cot_err"] = given["theta_err"] / sin**2
     if "q_over_p_err" in given:
