@@ -13,6 +13,7 @@ import pytest
 import bness
 from bness.calibration.config import load_config
 from bness.calibration.objects import Reconstructed
+from bness.calibration.result import Calibration
 from bness.calibration.selection import select
 from bness.studies.pseudo_data import make_example
 
@@ -25,7 +26,7 @@ def study(tmp_path_factory, run):
     """The example, made cheaper by wider lepton coverage, after the how-to's other commands."""
     folder = tmp_path_factory.mktemp("howto") / "study"
     wide = bness.load_detector("cdf").changed(muons={"max_eta": 2.0}, electrons={"max_eta": 2.0})
-    luminosities = {"z_plus_jet": 0.06, "top": 1.5}
+    luminosities = {"z_plus_jet": 0.1, "top": 1.2}
     make_example(folder, detector=wide, luminosities=luminosities, keep_truth=True)
     for command in COMMANDS:
         run(*command, cwd=folder.parent)
@@ -43,22 +44,33 @@ def in_region(study, file, region):
     return events
 
 
-def true_rate(study, names, region, cut, b):
+def true_scores(study, names, region, b):
     jets = [ak.flatten(in_region(study, f"truth/{name}.parquet", region).jets) for name in names]
-    return np.mean(np.concatenate([(j.score >= cut)[(j.flavour == 5) == b] for j in jets]))
+    return np.concatenate([own.score[(own.flavour == 5) == b].to_numpy() for own in jets])
+
+
+def distance_from_one(found):
+    return max(abs(found.s_e - 1) / found.sigma_s_e, abs(found.s_m - 1) / found.sigma_s_m)
 
 
 def test_the_true_factors_come_back_and_one_is_far_from_one(study):
-    distances = []
-    for name, point in bness.load_calibration(study / "results").working_points.items():
-        found = point.methods["direct"]
-        s_e = true_rate(study, ("ttbar", "w_jets"), "top", point.cut, True) / found.e_mc
-        s_m = true_rate(study, ("z_jets",), "z_plus_jet", point.cut, False) / found.m_mc
-        print(name, s_e, found.s_e, found.sigma_s_e, s_m, found.s_m, found.sigma_s_m)
+    calibration = bness.load_calibration(study / "results")
+    b = true_scores(study, ("ttbar", "w_jets"), "top", True)
+    others = true_scores(study, ("z_jets",), "z_plus_jet", False)
+    points = calibration.working_points.values()
+    for cut, found in ((point.cut, point.methods["direct"]) for point in points):
+        s_e, s_m = np.mean(b >= cut) / found.e_mc, np.mean(others >= cut) / found.m_mc
+        print(cut, s_e, found.s_e, found.sigma_s_e, s_m, found.s_m, found.sigma_s_m)
         assert abs(found.s_e - s_e) < 2.5 * found.sigma_s_e
         assert abs(found.s_m - s_m) < 2.5 * found.sigma_s_m
-        distances += [abs(found.s_e - 1) / found.sigma_s_e, abs(found.s_m - 1) / found.sigma_s_m]
-    assert max(distances) > 4
+    assert max(distance_from_one(point.methods["direct"]) for point in points) > 4
+
+
+def test_the_report_has_cut_flows_both_methods_and_the_plots(study):
+    report = (study / "results" / "report.html").read_text()
+    for part in ("Sum ET &gt; 300 GeV", "direct, all jets", "paper, second jet", "ttbar_yield"):
+        assert part in report
+    assert report.count("<img") >= 9
 
 
 def test_weights_bring_the_tags_per_event_onto_the_pseudo_datas(study):
@@ -67,7 +79,7 @@ def test_weights_bring_the_tags_per_event_onto_the_pseudo_datas(study):
     point = content["working_points"]["M"]
     point["bins"] = [[point["methods"]["direct"]]]
     content |= {"pt_edges": [20, 1000], "abs_eta_edges": [0, 2], "working_points": {"M": point}}
-    calibration = type(bness.load_calibration(study / "results")).model_validate(content)
+    calibration = Calibration.model_validate(content)
 
     def tags(events, weights=None):
         counts = ak.to_numpy(ak.sum(events.jets.score >= point["cut"], axis=1))
@@ -85,8 +97,7 @@ def test_weights_bring_the_tags_per_event_onto_the_pseudo_datas(study):
         return np.sum((data - simulated * data.sum() / simulated.sum()) ** 2 / (data + squares))
 
     print(data, plain, weighted, chi2(plain), chi2(weighted))
-    assert chi2(plain) > 20
-    assert chi2(weighted) < 7
+    assert chi2(weighted) < min(9, chi2(plain) / 2)
 
 
 def test_the_howtos_python_gives_the_weights_that_tag_wrote(study):

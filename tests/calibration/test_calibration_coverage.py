@@ -62,26 +62,34 @@ def toy_table(rng, events, jets, b_share, factors, weighted):
     return Table.of(event, classes, tagged, np.array([0.5]), weights)[0], weights
 
 
-@pytest.mark.parametrize("weighted", [False, True], ids=["exact", "weighted simulation"])
-def test_coverage_with_several_correlated_jets_an_event(weighted):
-    rng, found, naive = np.random.default_rng(2), [], []
+def test_coverage_with_correlated_jets_and_with_weighted_simulation():
+    rng, exact, weighted, naive = np.random.default_rng(2), [], [], []
     for toy in range(TOYS):
-        regions, as_independent = [], []
+        regions = []
         for name, events, jets, b_share in ((Z, 500, 2, 0.03), (TOP, 200, 6, 0.7)):
-            counts = data_counts(toy_table(rng, events, jets, b_share, TRUE, False)[0])
-            sums = np.array([1 - b_share, 0, b_share, 0.2 * (1 - b_share), 0, 0.5 * b_share])
-            covariance = np.zeros((6, 6))
-            if weighted:
-                table, w = toy_table(rng, 2 * events, jets, b_share, (1, 1), True)
-                sums, covariance = table.sums, table.covariance(w.sum(), w @ w)
-            regions.append(Region(name, *counts, {"all": sums}, covariance))
-            n, t, _ = counts
-            as_independent.append(Region(name, n, t, t * (1 - t / n), {"all": sums}))
-        found.append(solve(*regions))
+            n, t, variance = data_counts(toy_table(rng, events, jets, b_share, TRUE, False)[0])
+            sums = {"all": np.array([1, 0, 0, 0.2, 0, 0]) * (1 - b_share)}
+            sums["all"][[2, 5]] = b_share, 0.5 * b_share
+            table, w = toy_table(rng, 2 * events, jets, b_share, (1, 1), True)
+            covariance = table.covariance(w.sum(), w @ w)
+            regions.append(
+                (
+                    Region(name, n, t, variance, sums),
+                    Region(name, n, t, variance, {"all": table.sums}, covariance),
+                    Region(name, n, t, t * (1 - t / n), sums),
+                )
+            )
+        pairs = list(zip(*regions, strict=True))
+        exact.append(solve(*pairs[0]))
+        weighted.append(solve(*pairs[1]))
         if toy < 500:
-            naive.append(solve(*as_independent))
-    print("correlated jets, weighted:", weighted, coverage(found)[0], coverage(naive)[0])
-    assert coverage(found)[0] == pytest.approx([0.68, 0.68], abs=0.02)
+            naive.append(solve(*pairs[2]))
+    print(
+        "correlated, weighted, as if independent:",
+        *(coverage(f)[0] for f in (exact, weighted, naive)),
+    )
+    assert coverage(exact)[0] == pytest.approx([0.68, 0.68], abs=0.02)
+    assert coverage(weighted)[0] == pytest.approx([0.68, 0.68], abs=0.02)
     assert coverage(naive)[0][1] < 0.6
 
 

@@ -25,6 +25,14 @@ from bness.report.page import Page
 from bness.support.settings import validated
 
 
+@pytest.fixture(scope="module", autouse=True)
+def no_report():
+    """Its plots would take most of the time. The closure test draws them."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("bness.workflows.calibrate.calibration_page", lambda _: Page(""))
+        yield
+
+
 @pytest.fixture(scope="module")
 def config(tmp_path_factory):
     return write_toy_experiment(tmp_path_factory.mktemp("toy"))
@@ -36,9 +44,8 @@ def result(config):
 
 
 @pytest.fixture
-def calibrate(config, tmp_path, monkeypatch):
-    """Calibrates a copy of the toy files with an edited config, and draws no report."""
-    monkeypatch.setattr("bness.workflows.calibrate.calibration_page", lambda _: Page(""))
+def calibrate(config, tmp_path):
+    """Calibrates a copy of the toy files with an edited config."""
     for path in config.parent.glob("*.parquet"):
         shutil.copy(path, tmp_path)
 
@@ -81,7 +88,7 @@ def test_cut_flows_histograms_and_purities_are_at_the_datas_luminosity(result):
     assert sum(y.simulation for y in controls.yields["z_plus_jet"].values()) == pytest.approx(8000)
 
 
-def test_the_three_outputs_agree(result, config):
+def test_the_outputs_agree(result, config):
     out = config.parent / "out"
     assert bness.load_calibration(out) == result
     correction = correctionlib.CorrectionSet.from_file(str(out / "btagging.json.gz"))["btagging"]
@@ -90,9 +97,21 @@ def test_the_three_outputs_agree(result, config):
     assert correction.evaluate("up", "tight", 0, 0.5, 70.0) == pytest.approx(
         found.s_m + found.sigma_s_m
     )
-    report = (out / "report.html").read_text()
-    for part in ("Sum ET &gt; 300 GeV", "second jet by score", "simulation_statistics_top"):
-        assert part in report
+
+
+def test_weights_turn_the_simulations_tags_per_event_into_the_datas(result):
+    rng = np.random.default_rng(8)
+    simulated, recorded = toy_events(rng, "ttbar", 20000), toy_events(rng, "ttbar", 2000, 1.3, 0.8)
+    weights = bness.event_weights(
+        simulated, result, bness.efficiency_maps(simulated, result), "loose"
+    )
+
+    def tags(events, weights=None):
+        return np.bincount(ak.sum(events.jets.tagger >= 0.5, axis=1).to_numpy().clip(0, 3), weights)
+
+    data, plain, weighted = tags(recorded), tags(simulated), tags(simulated, weights["central"])
+    assert np.sum((data - plain / 10) ** 2 / data) > 100
+    assert np.sum((data - weighted / 10) ** 2 / data) < 10
 
 
 def test_chunks_and_workers_change_nothing(result, calibrate):

@@ -118,7 +118,7 @@ def test_a_jet_in_an_unmeasured_bin_is_an_error(tmp_path):
     assert correction.evaluate("central", "M", 5, 0.5, 60.0) == 0.9
     assert bness.event_weights(ak.Array([[jet(5, 60, 0.9)]]), calibration, MAPS)["central"] == 0.9
     for pt in (60.0, 900.0):
-        with pytest.raises(bness.BnessError, match=r"(?s)pT 50 to 200 GeV, .eta. 1.5.*wider bins"):
+        with pytest.raises(bness.BnessError, match=r"(?s)pT 50-200, .eta. 1.5.*wider bins"):
             bness.event_weights(ak.Array([[jet(5, pt, 0.9, 2.0)]]), calibration, MAPS)
         with pytest.raises(RuntimeError):
             correction.evaluate("central", "M", 5, 2.0, pt)

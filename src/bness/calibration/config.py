@@ -149,9 +149,12 @@ class Config(Settings):
 
     @field_validator("working_points", mode="before")
     @classmethod
-    def _names_alone(cls, given: Any) -> Any:
-        given = _as_list(given)
-        return dict.fromkeys(map(str, given)) if isinstance(given, list) else given
+    def _names_or_cuts(cls, given: Any) -> Any:
+        given = [given] if isinstance(given, str | int) else given
+        if not isinstance(given, list):
+            return given
+        tables = (item if isinstance(item, dict) else {str(item): None} for item in given)
+        return {name: cut for table in tables for name, cut in table.items()}
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:

@@ -81,7 +81,7 @@ def place(calibration: Calibration, flavour: Array, eta: Array, pt: Array) -> Pl
 def bin_label(calibration: Calibration, pt_bin: int, eta_bin: int) -> str:
     """A bin, in words."""
     pt, eta = calibration.pt_edges[pt_bin:], calibration.abs_eta_edges[eta_bin:]
-    return f"pT {pt[0]:g} to {pt[1]:g} GeV, |eta| {eta[0]:g} to {eta[1]:g}"
+    return f"pT {pt[0]:g}-{pt[1]:g}, |eta| {eta[0]:g}-{eta[1]:g}"
 
 
 @dataclass(frozen=True)

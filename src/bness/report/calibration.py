@@ -11,10 +11,10 @@ from bness.report.page import Page
 from bness.report.style import ETA_LABEL, PT_LABEL
 
 _METHODS = {
-    "direct": "direct: all jets, exact errors",
-    "fit": "fit: all jets, profile likelihood",
-    "paper": "paper: first jet by score",
-    "paper_second": "paper: second jet by score",
+    "direct": "direct, all jets",
+    "fit": "fit, all jets",
+    "paper": "paper, first jet",
+    "paper_second": "paper, second jet",
 }
 _SELECTIONS = {Z: "Z+1 jet", TOP: "ttbar", "top_ranked": "ttbar, paper's method"}
 
@@ -60,6 +60,7 @@ def _add_point(page: Page, calibration: Calibration, name: str) -> None:
             )
             for method, r in point.methods.items()
         ],
+        "The paper ranks jets by score. "
         "e is the b efficiency in the ttbar region, and m the non-b mistag rate in the Z+1 jet "
         "region. The paper's errors leave out the correlation and the simulation's statistics.",
     )

@@ -172,9 +172,10 @@ class _Reading:
 
 
 def calibrate(
-    config: PathLike,
+    config: Config | PathLike,
     output: PathLike,
     *,
+    folder: PathLike = ".",
     method: str | None = None,
     options: ReadOptions = ReadOptions(),
     runner: Runner = Runner(),
@@ -182,15 +183,19 @@ def calibrate(
 ) -> Calibration:
     """Measure the scale factors that a config describes. `method` replaces the config's own.
 
-    Writes ``calibration.json``, ``btagging.json.gz`` and ``report.html`` into a folder.
+    Writes ``calibration.json``, ``btagging.json.gz`` and ``report.html`` into `output`. The file
+    names of a `Config` object start from `folder`, and those of a config file from its own.
     """
-    path, given = Path(config).expanduser(), load_config(config)
+    if isinstance(config, Config):
+        path, given = Path(folder).expanduser() / "config", config
+    else:
+        path, given = Path(config).expanduser(), load_config(config)
     if method is not None:
         given = given.model_copy(update={"method": _method(method)})
     with _blaming(path):
         scorer = Scorer.named(given.model, given.score, path.parent)
         points = scorer.cuts(given.working_points)
-    with whole_folder(output) as folder, runner.started() as workers:
+    with whole_folder(output) as scratch, runner.started() as workers:
         running = _Running(runner.workers, runner.scheduler, runner.progress, workers)
         reading = _Reading(given, path.parent, scorer, options, running, chunk_size)
         edges = reading.score_edges()
@@ -212,5 +217,5 @@ def calibrate(
         with _blaming(path):
             counted = Counted(given, data, simulation)
             calibration = from_tallies(counted, scorer.score, points, counter.edges, reading.notes)
-        _write(calibration, folder)
+        _write(calibration, scratch)
     return calibration
