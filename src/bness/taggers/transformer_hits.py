@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from bness.events.model import Columns, Events, flat, name_of
+from bness.reco.hits import check_hit_limit
 from bness.reco.neighbours import crowding, hits_about_axes
 from bness.support.arrays import Array, offsets_of, parents_of
 from bness.support.errors import BnessError
@@ -45,6 +46,7 @@ class Points:
     @classmethod
     def of_hits(cls, events: Events, layers: int) -> Self:
         """Each jet's hits in the widest cone, nearest first whatever their order in the file."""
+        check_hit_limit(events)
         jets, jet_offsets = flat(events["jets"], ("eta", "phi"))
         hits, hit_offsets = flat(events["hits"], ("layer", "eta", "phi"))
         if outside := set(np.unique(hits["layer"]).tolist()) - set(range(layers)):

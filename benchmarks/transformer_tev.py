@@ -1,14 +1,9 @@
-"""The figures of docs/transformer.md, but for the race.
+"""The TeV network on tracks, on hits and on both, against jet pT.
 
-transformer.py outside          # each labelled file under BNESS_REFERENCE_DATA
-transformer.py tuning           # two-fold fine-tuning on its delphes/ttbar.root
-transformer.py tev SAMPLES PNG  # tracks, hits and both, against jet pT
+Usage: transformer_tev.py SAMPLES PNG. It simulates and trains what the folder SAMPLES lacks.
 """
 
-import os
 import sys
-import tempfile
-import time
 from itertools import pairwise
 from pathlib import Path
 
@@ -24,30 +19,17 @@ from bness.studies.jump.inputs import Samples
 from bness.studies.transformer_models import train_tev
 from bness.training.job import rows_of, stacked
 
-OUTSIDE = {
-    "delphes/ttbar.root": {},
-    "delphes/ttbar_pileup.root": {},
-    "delphes/ttbar_truth.root": {},
-    "delphes/stock_card.root": {"smear": "lhc"},
-    "delphes/z_idea.root": {},
-    "atlas/physlite_rntuple.root": {},
-    "atlas/physlite_rel21.root": {},
-    "cms/pfnano.root": {},
-    "cms/pfnano_2020.root": {},
-    "flat/jets_with_vertices.root": {"map": Path(__file__).with_name("jets_with_vertices.toml")},
-}
 TEV_EDGES = (350, 700, 1000, 1500, 2500, 4000, 6000)
 
 
 def scored(models, chunks):
-    """The jets above 20 GeV within |eta| 2.5, with a column for each model's score."""
+    """The jets, with a column for each model's score."""
     pieces = [
-        flat(events["jets"], ("pt", "eta", "flavour"))[0]
+        flat(events["jets"], ("pt", "flavour"))[0]
         | {name: model.judge(events).jets["score"] for name, model in models.items()}
         for events in chunks
     ]
-    jets = stacked(pieces)
-    return rows_of(jets, (jets["pt"] > 20) & (np.abs(jets["eta"]) < 2.5))
+    return stacked(pieces)
 
 
 def point(jets, name, efficiency):
@@ -69,29 +51,6 @@ def cells(jets, name, efficiency):
 
 def counts(jets):
     return " / ".join(str(np.sum(jets["flavour"] == code)) for code in (5, 4, 0))
-
-
-def outside():
-    models = {name: bness.load_model(name) for name in ("transformer-lhc", "bness-lhc")}
-    for name, options in OUTSIDE.items():
-        path = Path(os.environ["BNESS_REFERENCE_DATA"]) / name
-        jets = scored(models, bness.iterate(path, **options))
-        if {0, 5} <= set(jets["flavour"].tolist()):
-            print(name, counts(jets), *(cells(jets, model, 0.7) for model in models), sep="\n  ")
-
-
-def tuning():
-    """Each half of the events is scored by the model that was fine-tuned on the other."""
-    events = bness.read(Path(os.environ["BNESS_REFERENCE_DATA"]) / "delphes/ttbar.root")
-    pieces, models = [], {"shipped": bness.load_model("transformer-lhc")}
-    for fold in (0, 1):
-        with tempfile.TemporaryDirectory() as scratch:
-            half, began = Path(scratch) / "half.parquet", time.process_time()
-            bness.write(events[fold::2], half)
-            models["tuned"] = bness.train(half, half.with_suffix(".bness"), start="transformer-lhc")
-        print(f"fold {fold}: {time.process_time() - began:.0f} CPU-seconds", flush=True)
-        pieces.append(scored(models, [events[1 - fold :: 2]]))
-    print(*(cells(stacked(pieces), name, 0.7) for name in models), sep="\n")
 
 
 def tev(samples, image):
@@ -132,4 +91,4 @@ def tev(samples, image):
 
 
 if __name__ == "__main__":
-    {"outside": outside, "tuning": tuning, "tev": tev}[sys.argv[1]](*sys.argv[2:])
+    tev(*sys.argv[1:])
