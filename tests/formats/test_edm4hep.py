@@ -115,5 +115,5 @@ def test_a_pfnano_index_out_of_range_is_named(data, tmp_path):
     names = [*(f"PFCands_{leaf}" for leaf in leaves), "Jet_pt", "Jet_eta", "Jet_phi"]
     branches = {name: tree[name].array() for name in names}
     branches["JetPFCands_pFCandsIdx"] = tree["JetPFCands_pFCandsIdx"].array() + 1000
-    with pytest.raises(BnessError, match="pf.root: JetPFCands_pFCandsIdx is out of range"):
+    with pytest.raises(BnessError, match=r"pf.root: JetPFCands_pFCandsIdx is out of range"):
         bness.read(write_tree(tmp_path / "pf.root", branches, "Events"))

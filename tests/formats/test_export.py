@@ -10,9 +10,12 @@ from formats.layouts import blocks, jet_rows
 
 import bness
 from bness import BnessError
+from bness.taggers import kit, roma
 from bness.taggers.bness import candidates, jet_features, track_features
 from bness.taggers.catalogue import tagger_of
+from bness.taggers.classic import good_tracks
 from bness.taggers.model_file import read_model_file
+from bness.taggers.transformer_inputs import features
 
 SHIPPED = {name: read_model_file(path) for name, path in bness.shipped_models().items()}
 
@@ -76,9 +79,29 @@ def test_exported_bness_agrees_at_every_size(bness_graphs, tracks, batch):
     assert np.allclose(scores, ak.flatten(model(events)), rtol=0, atol=1e-5)
 
 
-def test_the_exported_transformer_agrees_at_every_size(tmp_path):
-    from bness.taggers.transformer_inputs import features
+def test_exported_kit_and_roma_give_the_jets_they_do_not_judge_the_lowest_score(plain, tmp_path):
+    events = ak.with_field(plain, plain.tracks[plain.tracks.pt > 3], "tracks")
+    models = {name: bness.load_model(name) for name in ("kit", "roma")}
+    graphs = {
+        f"{name} {path.stem}": session_of(path)
+        for name in models
+        for path in bness.export(name, tmp_path / name, "onnx")[:-1]
+    }
+    settings, parts = models["kit"].settings, roma.parts_of(events, models["roma"].settings)
+    inputs = {
+        "kit": kit.features(good_tracks(events, settings.secvtx.tracks), settings)[0],
+        "roma": parts.jet_features(
+            run(graphs["roma vertex"], parts.vertex_features()),
+            run(graphs["roma track"], parts.track_features()),
+        ),
+    }
+    for name, model in models.items():
+        expected = ak.flatten(model(events))
+        assert 0 < ak.mean(expected == -1) < 1
+        assert np.allclose(run(graphs[f"{name} jet"], inputs[name]), expected, rtol=0, atol=1e-5)
 
+
+def test_the_exported_transformer_agrees_at_every_size(tmp_path):
     model = bness.load_model("transformer-lhc")
     session = session_of(bness.export(model, tmp_path / "one.onnx", "onnx")[0])
     for tracks in (0, 1, 40, 41):
@@ -147,7 +170,9 @@ def test_a_delphes_block_gives_back_the_weighted_tag_rates(demo_file, tmp_path):
 @pytest.mark.parametrize("name", SHIPPED)
 def test_every_shipped_model_gives_a_block_without_input(name, tmp_path):
     (path,) = bness.export(name, tmp_path / "block.tcl", "delphes")
-    rates = rates_in(path.read_text(), 700.0 if "hits" in bness.load_model(name).needs else 60.0, 0.2)
+    rates = rates_in(
+        path.read_text(), 700.0 if "hits" in bness.load_model(name).needs else 60.0, 0.2
+    )
     assert 0 <= rates[0] < rates[5] <= 1
 
 

@@ -27,15 +27,15 @@ def follow(data, run, tmp_path, monkeypatch):
 
 
 def test_a_delphes_study(follow, tmp_path):
-    made = follow("delphes-study.md", "ttbar.root", "delphes/ttbar_pileup.root")
+    made = follow("howto-delphes.md", "ttbar.root", "delphes/ttbar_pileup.root")
     assert 0.1 < made["two_tags"] < 0.5
     metrics = json.loads((tmp_path / "report/metrics.json").read_text())
-    assert metrics["bness-lhc"]["auc_light"] > metrics["BTag"]["auc_light"] > 0.7
+    assert metrics["bness-lhc"]["auc_light"] > metrics["jetprob"]["auc_light"] > 0.7
     assert (tmp_path / "btagging.tcl").read_text().count("add EfficiencyFormula") == 3
 
 
 def test_an_fcc_study(follow, tmp_path):
-    made = follow("fcc-study.md", "mumuH.root", "edm4hep/fcc_winter2023.root")
+    made = follow("howto-fcc.md", "mumuH.root", "edm4hep/fcc_winter2023.root")
     assert len(made["recoil"]) > 25 and np.median(made["recoil"]) == pytest.approx(125.5, abs=1.5)
     assert len((tmp_path / "tagged.csv").read_text().splitlines()) > 250
 
@@ -45,7 +45,7 @@ def test_a_coffea_processor(follow, data, tmp_path):
     counts |= {"model": "bness-lhc", "working_point": "70"}
     (tmp_path / "counts.json").write_text(json.dumps(counts))
     bness.calibrate_counts(tmp_path / "counts.json", tmp_path / "calibration")
-    tags = follow("coffea.md", "pfnano.root", "cms/pfnano_2020.root")["result"]["tags"]
+    tags = follow("howto-coffea.md", "pfnano.root", "cms/pfnano_2020.root")["result"]["tags"]
 
     events = bness.read("pfnano.root")
     jets = events.jets[(events.jets.pt > 20) & (abs(events.jets.eta) < 2.5)]

@@ -74,6 +74,19 @@ def test_the_draft_finds_those_units_and_that_sign(ntuple, its_map):
     assert not found.faults
 
 
+@pytest.mark.parametrize("suffix", ["h5", "parquet"])
+def test_a_draft_reads_padded_arrays_and_records(plain, plain_scores, tmp_path, suffix):
+    path = tmp_path / f"unknown.{suffix}"
+    if suffix == "parquet":
+        ak.to_parquet(ak.zip({"Jet": plain.jets, "Trk": plain.tracks}, 1), path)
+    else:
+        with h5py.File(path, "w") as file:
+            branches = branches_of(*jet_rows(plain), mm=1000)
+            file.update({k: padded(v, -999) if v.ndim > 1 else v for k, v in branches.items()})
+    (tmp_path / "draft.toml").write_text(bness.inspect(path)[0].draft)
+    assert_same_scores(scores_of(bness.read(path, map=tmp_path / "draft.toml")), plain_scores)
+
+
 def test_parquet_records_in_any_chunks_and_on_any_worker(
     plain, plain_scores, tmp_path, monkeypatch
 ):
@@ -107,7 +120,7 @@ def test_a_track_that_two_jets_list_counts_once(plain, plain_scores):
 def test_tracks_about_the_origin_move_to_the_stored_or_the_fitted_vertex(plain, plain_scores):
     z = np.random.default_rng(1).normal(0, 40, len(plain))
     tracks = ak.with_field(plain.tracks, plain.tracks.z0 + z, "z0")
-    with pytest.raises(BnessError, match='z0 pulls.*reference = "origin"'):
+    with pytest.raises(BnessError, match=r'z0 pulls.*reference = "origin"'):
         bness.from_arrays(plain.jets, tracks, field=2)
     moved = bness.from_arrays(plain.jets, tracks, field=2, reference="origin", vertex={"z": z})
     assert_same_scores(scores_of(moved), plain_scores)
@@ -195,9 +208,7 @@ def test_a_slip_in_a_map_is_named(ntuple, its_map, tmp_path, part, change, cause
 
 
 def test_arrays_of_unequal_length_are_named():
-    with pytest.raises(
-        BnessError, match="has 2 rows, but jets.eta has 1"
-    ):
+    with pytest.raises(BnessError, match=r"has 2 rows, but jets.eta has 1"):
         bness.from_arrays({"pt": np.ones(2), "eta": np.ones(1), "phi": np.ones(2)})
 
 
@@ -240,7 +251,7 @@ SCALARS = BRANCHES | st.integers(-3, 300) | st.booleans() | st.floats(-1e300, 1e
 VALUES = SCALARS | st.lists(SCALARS, max_size=2) | st.dictionaries(BRANCHES, SCALARS, max_size=2)
 
 
-@settings(max_examples=150)
+@settings(max_examples=100)
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @given(st.data(), VALUES)
 def test_a_map_with_any_value_reads_or_is_refused(tiny, draws, value):

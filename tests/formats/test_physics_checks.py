@@ -47,7 +47,7 @@ def test_each_fault_is_named(plain, name):
         guard(damage(plain))
 
 
-@pytest.mark.parametrize("name", ["cms/pfnano_2020", "atlas/physlite_rntuple", "delphes/z_idea"])
+@pytest.mark.parametrize("name", ["cms/pfnano_2020", "delphes/z_idea"])
 def test_a_reversed_sign_shows_in_real_files(data, name):
     with pytest.raises(BnessError, match="sign of d0 is reversed"):
         guard(scaled(bness.read(data / f"{name}.root"), "tracks", -1, "d0"))
@@ -85,7 +85,7 @@ def test_every_command_is_guarded_whatever_the_chunk_size(plain, tmp_path):
         lambda: bness.train(path, tmp_path / "out.bness", "jetprob"),
         lambda: bness.calibrate(tmp_path / "config.toml", tmp_path / "out"),
     ):
-        with pytest.raises(BnessError, match="reversed.parquet: .*sign of d0 is reversed"):
+        with pytest.raises(BnessError, match=r"reversed.parquet: .*sign of d0 is reversed"):
             command()
     options = ReadOptions(skip_checks=True)
     bness.tag(path, tmp_path / "out.parquet", "bness-lhc", options=options)

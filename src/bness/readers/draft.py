@@ -24,6 +24,7 @@ from bness.support.errors import BnessError
 from bness.support.settings import validated
 
 _ROWS = 3000
+_FILLERS = (0, -1, -9, -99, -999, -9999, 999, 9999)
 _USUAL_FIELD = 2.0
 _USUAL_RESOLUTION = [0.012, 0.08]
 _USUAL_D0 = 0.05
@@ -66,10 +67,11 @@ class Draft:
         return events
 
     def sizes(self, branch: str) -> Array:
-        """The sizes of a branch's first values, without zeros and NaN."""
+        """The sizes of a branch's first values, without zeros, NaN and padding."""
         values = ak.flatten(self.table.array(branch, 0, self.rows(branch)), axis=None)
-        sizes = np.abs(self.table.numbers(branch, values).astype(np.float64))
-        return sizes[sizes > 0] if (sizes > 0).any() else np.ones(1)
+        numbers = self.table.numbers(branch, values).astype(np.float64)
+        sizes = np.abs(numbers[~np.isin(numbers, _FILLERS) & np.isfinite(numbers)])
+        return sizes if len(sizes) else np.ones(1)
 
     def rows(self, branch: str) -> int:
         return min(self.table.rows(branch), _ROWS)
@@ -99,9 +101,12 @@ def _guess_reference(draft: Draft, tracks: dict[str, Any]) -> None:
     """About the origin, the z0 of one row agree far better with each other than with 0."""
     branch = tracks.get("z0") or tracks["z0_sin_theta"]
     z0 = draft.table.array(branch, 0, draft.rows(branch))
+    if z0.ndim != 2:
+        return
     z0 = ak.sort(ak.drop_none(ak.nan_to_none(ak.from_regular(z0))), axis=-1)
-    z0 = z0[z0 != 0]
-    if z0.ndim != 2 or not len(z0 := z0[ak.num(z0) >= 3]):
+    for filler in _FILLERS:
+        z0 = z0[z0 != filler]
+    if not len(z0 := z0[ak.num(z0) >= 3]):
         return
     middle = z0[ak.singletons(ak.num(z0) // 2)][:, 0]
     apart = np.median(ak.to_numpy(abs(middle))) > 3 * np.median(abs(ak.flatten(z0 - middle)))

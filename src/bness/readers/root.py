@@ -60,6 +60,12 @@ class RootTable(Table):
         stop = min(stop, self.entries)
         if start < stop and _holds_bare_lists(branch):
             return self._from_baskets(branch, start, stop)
+        if not isinstance(branch, uproot.TBranch) and "." in branch.name:
+            # uproot writes such an RNTuple field, but on reading takes its dot for a path.
+            own = branch.field_id
+            return self._tree.arrays(
+                filter_field=lambda field: field.field_id == own, entry_start=start, entry_stop=stop
+            )[branch.name]
         return branch.array(entry_start=start, entry_stop=stop)
 
     @cached_property

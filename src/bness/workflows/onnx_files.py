@@ -4,12 +4,16 @@ import json
 import re
 from importlib import resources
 
+import numpy as np
+
 from bness import __version__
 from bness.support.errors import BnessError
 from bness.taggers.base import Tagger
+from bness.taggers.kit import Kit
 from bness.taggers.network import open_session
 
 FORMAT_VERSION = 1
+_FLOAT_TENSOR = b"\x10\x01"
 
 
 def _sections(kind: str) -> tuple[str, dict[str, str]]:
@@ -44,12 +48,39 @@ def definitions(tagger: Tagger, network: str) -> dict[str, dict[str, str]]:
 
 
 def _field(number: int, payload: bytes) -> bytes:
-    """A length-delimited protobuf field."""
+    """A length-delimited field, by its number in onnx.proto. Fields may follow in any order."""
     size, prefix = len(payload), [number << 3 | 2]
     while size > 127:
         prefix.append(size & 127 | 128)
         size >>= 7
     return bytes([*prefix, size]) + payload
+
+
+def _gate(tagger: Tagger) -> tuple[list[str], np.float32] | None:
+    """A jet gets the network's score only if one of these inputs is above this value."""
+    if isinstance(tagger, Kit):
+        least = np.float32(tagger.settings.min_significance)
+        return ["vertex_lxy_significance"], np.nextafter(least, -np.float32(np.inf))
+    inputs = {"bness": ["track_score_0"], "roma": ["track_score_0", "vertex_score_0"]}
+    return (inputs[tagger.card.kind], np.float32(-1)) if tagger.card.kind in inputs else None
+
+
+def _gated(graph: bytes, inputs: list[str], above: np.float32, lowest: float) -> bytes:
+    """The graph, giving the lowest score to the jets that its tagger does not judge."""
+
+    def node(operator: str, output: str, *sources: str) -> bytes:
+        fields = [*((1, name) for name in sources), (2, output), (4, operator)]
+        return _field(1, b"".join(_field(number, text.encode()) for number, text in fields))
+
+    def constant(name: str, value: float | np.float32) -> bytes:
+        content = _field(8, name.encode()) + _field(9, np.array(value, "<f4").tobytes())
+        return _field(5, _FLOAT_TENSOR + content)
+
+    more = constant("gate_above", above) + constant("gate_lowest", lowest)
+    more += node("Max", "gate_input", *inputs) + node("Greater", "gate", "gate_input", "gate_above")
+    more += node("Where", "score", "gate", "plain", "gate_lowest")
+    # A name of the same length leaves every size in the message as it is.
+    return graph.replace(_field(2, b"score"), _field(2, b"plain"), 1) + _field(7, more)
 
 
 def graph_of(tagger: Tagger, network: str) -> bytes:
@@ -68,7 +99,10 @@ def graph_of(tagger: Tagger, network: str) -> bytes:
         "ranges": json.dumps(card.ranges),
     }
     entries = (_field(1, key.encode()) + _field(2, text.encode()) for key, text in metadata.items())
-    return tagger.file.graphs[network] + b"".join(_field(14, entry) for entry in entries)
+    graph = tagger.file.graphs[network]
+    if network == "jet" and (gate := _gate(tagger)):
+        graph = _gated(graph, *gate, tagger.lowest_score)
+    return graph + b"".join(_field(14, entry) for entry in entries)
 
 
 def page_of(tagger: Tagger) -> str:
