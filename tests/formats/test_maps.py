@@ -5,6 +5,7 @@ import tomllib
 import awkward as ak
 import h5py
 import numpy as np
+import pandas as pd
 import pytest
 from formats.layouts import (
     KEPT,
@@ -205,6 +206,11 @@ def test_a_slip_in_a_map_is_named(ntuple, its_map, tmp_path, part, change, cause
         del table[key]
     with pytest.raises(BnessError, match=cause):
         read(ntuple, content, tmp_path)
+
+
+def test_a_data_frame_is_a_row_a_jet():
+    frame = pd.DataFrame({"pt": [30.0, 40.0], "eta": [0.0, 1.0], "phi": [0.0, 1.0], "other": 3})
+    assert bness.from_arrays(frame).jets.pt.tolist() == [[30], [40]]
 
 
 def test_arrays_of_unequal_length_are_named():

@@ -50,6 +50,8 @@ class _Memory(Table):
 
     def part(self, name: str, given: Any, kind: type[schema.Part]) -> dict[str, Any]:
         """A map's table for some columns. Of an array of records, other fields are ignored."""
+        if hasattr(given, "columns"):  # A data frame.
+            given = given.to_records(index=False)
         if not isinstance(given, Mapping):
             fields = getattr(getattr(given, "dtype", None), "names", None) or ak.fields(given)
             given = {key: given[key] for key in fields if key in (*kind.model_fields, _MASK)}
@@ -91,7 +93,7 @@ def from_arrays(
     [[50.0]]
     """
     table = _Memory()
-    parts = {
+    parts: dict[str, tuple[Any, type[schema.Part]]] = {
         "jets": (jets, schema.Jets),
         "tracks": (tracks, schema.Tracks),
         "hits": (hits, schema.Hits),

@@ -1,6 +1,6 @@
 """ATLAS's flavour-tagging training files: a ``jets`` table, and 40 slots of tracks for each jet."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -56,7 +56,9 @@ _ORIGINS = np.array(
 """By ATLAS's origin label. The last stands for -1, and for any label that ATLAS adds."""
 
 
-def _found(table: Hdf5Table, dataset: str, spellings: dict[str, tuple[str, ...]]) -> dict[str, Any]:
+def _found(
+    table: Hdf5Table, dataset: str, spellings: Mapping[str, tuple[str, ...]]
+) -> dict[str, Any]:
     """The branch for each key. A required one is named even if absent, for the error's sake."""
     branches = {key: [f"{dataset}/{leaf}" for leaf in names] for key, names in spellings.items()}
     return {

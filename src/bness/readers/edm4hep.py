@@ -117,7 +117,7 @@ class Edm4hep(Source):
 
     def _read_tracks(
         self, name: str, entries: Entries, particles: tuple[Columns, Array] | None
-    ) -> dict[str, object]:
+    ) -> dict[str, ak.Array]:
         assert self.field is not None
         states, offsets = self._states(name, entries.start, entries.stop)
         tracks = tracks_of(states, self.field, *self.triangle)
@@ -145,7 +145,8 @@ class Edm4hep(Source):
         return collection(jets, offsets)
 
     def read(self, start: int, stop: int) -> Events:
-        entries, parts = Entries(self.table, start, stop), {}
+        entries = Entries(self.table, start, stop)
+        parts: dict[str, ak.Array] = {}
         particles = entries.particles(self.particles) if self.particles else None
         if self.tracks and "tracks" in self.parts:
             parts |= self._read_tracks(self.tracks, entries, particles)

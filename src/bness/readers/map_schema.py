@@ -91,7 +91,11 @@ class Collection(Part):
 
 
 class Particles(Collection):
-    needs = ("pt | energy | px py pz", "eta | px py pz", "phi | px py pz")
+    needs: ClassVar[tuple[str, ...]] = (
+        "pt | energy | px py pz",
+        "eta | px py pz",
+        "phi | px py pz",
+    )
     pt: Value = None
     energy: Value = None
     px: Value = None

@@ -117,7 +117,7 @@ class Mapped(Source):
             )
         self.smear = load_detector(self.options.smear) if self.options.smear else None
         self.fits_vertex = spec.reference == "origin" and not self.layout.has_position
-        if self.fits_vertex and self.probe:
+        if self.fits_vertex:
             jets = self._jets(0, self.probe)
             self.beam = find_beam_spot(*self._tracks_as_stored(spec, jets, 0, self.probe))
         source = "fitted from the tracks" if self.fits_vertex else "stored"

@@ -64,7 +64,7 @@ class TmvaNetwork:
                 + ", ".join(f"{name} {column.shape}" for name, column in shapes)
             )
         # TMVA holds its inputs, and normalises them, in single precision.
-        x = np.stack(columns, axis=-1).astype(np.float32)
+        x: Array = np.stack(columns, axis=-1).astype(np.float32)
         if len(self.low):
             x = (x - self.low) * (np.float32(1) / self.span) * np.float32(2) - np.float32(1)
         for k, weights in enumerate(self.layers):

@@ -1,6 +1,7 @@
 """`bness inspect`: what files hold, whether their physics is sound, and which models can run."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -84,7 +85,7 @@ def _examine(found: Inspection, source: Source) -> None:
 
 def _inspect_file(options: ReadOptions, path: Path) -> Inspection:
     found = Inspection(str(path))
-    opened = partial(open_source, path, options)
+    opened: Callable[..., Source] = partial(open_source, path, options)
     try:
         try:
             light = opened(())
