@@ -1,0 +1,57 @@
+"""A number from the paper's text beside ours."""
+
+import math
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from bness.performance.efficiency import efficiency
+from bness.report.numbers import with_error
+from bness.support.arrays import Array
+
+Measured: TypeAlias = tuple[float | None, float | None]
+"""A value and its error."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Ours is None where the sample is too small to give it."""
+
+    section: str
+    quantity: str
+    paper: str
+    value: float | None
+    error: float | None = None
+
+    @property
+    def ours(self) -> str:
+        return "unmeasured" if self.value is None else with_error(self.value, self.error or 0)
+
+
+def ratio(part: float, part_w2: float, whole: float, whole_w2: float) -> Measured:
+    """A share from sums of weights and of their squares. Its error has a width at 0 and 1 too."""
+    if not whole > 0:
+        return None, None
+    rate = efficiency(part, part_w2, whole, whole_w2)
+    low, high = rate.interval()
+    return float(rate.value), float(rate.error if 0 < rate.value < 1 - 1e-9 else high - low)
+
+
+def share(passed: Array, weights: Array | None = None) -> Measured:
+    """The weighted share of true values.
+
+    >>> share(np.array([True, False, False, False]))[0], share(np.array([], bool))
+    (0.25, (None, None))
+    """
+    w = np.ones(len(passed)) if weights is None else weights
+    return ratio(w[passed].sum(), w[passed] @ w[passed], w.sum(), w @ w)
+
+
+def median(values: Array) -> Measured:
+    """The median and its error, from the order statistics one standard deviation either side."""
+    if len(values) < 4:
+        return None, None
+    step = 0.5 / math.sqrt(len(values))
+    low, middle, high = np.quantile(values, [0.5 - step, 0.5, 0.5 + step])
+    return float(middle), float(high - low) / 2

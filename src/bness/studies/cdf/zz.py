@@ -1,0 +1,117 @@
+"""Sections 2 and 3: the detector and the networks' inputs, in four-jet ZZ events."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from bness.events.model import Columns, Flavour, Origin, flat
+from bness.readers.files import iterate
+from bness.studies.cdf.findings import Finding, Measured, median, share
+from bness.support.arrays import Array
+from bness.taggers.bness import BnessSettings, Candidates, candidates, jet_features, track_features
+from bness.taggers.network import Network
+from bness.training.job import labelled_chunks, rows_of, stacked
+
+MIN_PT, MAX_ETA = 20.0, 2.0
+_MEDIAN_PER_SIGMA = 0.6745
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A sample after track selection, ready for any track network."""
+
+    settings: BnessSettings
+    chunks: list[Candidates]
+    tracks: Columns
+    """The track network's inputs, with ``from_b`` and the ``lot`` of the track's event."""
+    jets: Columns
+
+    @classmethod
+    def of(cls, path: Path, settings: BnessSettings) -> Self:
+        chunks, tracks, jets = [], [], []
+        for events, own in labelled_chunks(lambda _: iterate(path), (), seed=0):
+            chunks.append(found := candidates(events, settings))
+            jet, row = found.tracks.jet, found.tracks.tracks["row"]
+            origin = flat(events["tracks"], ["origin"])[0]["origin"][row]
+            truth = {"from_b": np.isin(origin, (Origin.B, Origin.B_CHARM)), "lot": own["lot"][jet]}
+            tracks.append(track_features(found.tracks) | truth)
+            lepton = (found.tracks.tracks["muon"] >= 0) | (found.tracks.tracks["electron"] > 0)
+            jets.append(
+                {
+                    "is_b": own["flavour"] == Flavour.B,
+                    "lot": own["lot"],
+                    "measured": (own["pt"] > MIN_PT) & (np.abs(own["eta"]) < MAX_ETA),
+                    "selected_tracks": found.tracks.counts,
+                    "has_lepton": np.bincount(jet, lepton, len(own["pt"])) > 0,
+                }
+            )
+        return cls(settings, chunks, stacked(tracks), stacked(jets))
+
+    def jet_inputs(self, track_network: Network) -> Columns:
+        """The jet network's inputs, beside the jets' own columns."""
+        pieces = []
+        for found in self.chunks:
+            scores = track_network(track_features(found.tracks))["score"]
+            features, vertex, _ = jet_features(found, scores, self.settings)
+            pieces.append(features | {"has_vertex": vertex["tracks"] > 0})
+        return stacked(pieces) | self.jets
+
+
+def detector_findings(path: Path) -> list[Finding]:
+    """Section 2's resolutions, from hard central tracks that start at the primary vertex."""
+    pieces = []
+    for events in iterate(path):
+        names = ("pt", "eta", "d0", "z0", "qpt_err", "silicon_hits", "origin")
+        tracks, _ = flat(events["tracks"], names)
+        hard = (tracks["origin"] == Origin.PROMPT) & (tracks["pt"] > 15) & (abs(tracks["eta"]) < 1)
+        pieces.append(rows_of(tracks, hard))
+    tracks = stacked(pieces)
+    silicon = tracks["silicon_hits"] > 0
+
+    def width(values: Array) -> Measured:
+        return median(np.abs(values) / _MEDIAN_PER_SIGMA)
+
+    return [
+        Finding("2", quantity, paper, *ours)
+        for quantity, paper, ours in (
+            ("d0 resolution with silicon [µm]", "30", width(1e3 * tracks["d0"][silicon])),
+            ("d0 resolution without silicon [µm]", "350", width(1e3 * tracks["d0"][~silicon])),
+            ("z0 resolution without silicon [mm]", "5", width(tracks["z0"][~silicon])),
+            ("Stated δpT / pT² [% / GeV]", "0.1", median(100 * tracks["qpt_err"])),
+            ("Share of tracks with silicon hits (paper: isolated)", "0.91 ± 0.01", share(silicon)),
+        )
+    ]
+
+
+def network_findings(jets: Columns) -> list[Finding]:
+    """What sections 1 and 3 say of jets."""
+    b, other = rows_of(jets, jets["is_b"]), rows_of(jets, ~jets["is_b"])
+    blank = (jets["n_tracks"] == 0) & (jets["n_k_short"] == 0) & ~jets["has_vertex"]
+    empty = jets["selected_tracks"] == 0
+    peak = "Median bness of jets with tracks, but no b-like one, no K_S and no vertex"
+    lepton = "b jets with an electron or muon (ours: reconstructed)"
+    return [
+        Finding("1", lepton, "about 0.20", *share(b["has_lepton"])),
+        Finding("3.3", "b jets with a K_S", "much higher", *share(b["n_k_short"] > 0)),
+        Finding("3.3", "Other jets with a K_S", "much lower", *share(other["n_k_short"] > 0)),
+        Finding("3.3", peak, "near -0.8", *median(jets["score"][blank & ~empty])),
+        Finding("3.3", "Jets with no selected track, which score -1", "not given", *share(empty)),
+    ]
+
+
+def single_track_findings(jets: Columns, cuts: dict[str, float]) -> list[Finding]:
+    """How much the tagger owes to the jets that no vertex tagger could tag."""
+    findings = []
+    for point, cut in cuts.items():
+        tagged = rows_of(jets, jets["is_b"] & (jets["score"] >= np.float32(cut)))
+        findings += [
+            Finding("1", f"Of the b jets tagged at {point}: {name}", "some", *share(chosen))
+            for name, chosen in (
+                ("one track in all", tagged["selected_tracks"] == 1),
+                ("one b-like track", tagged["n_tracks"] == 1),
+                ("no vertex", ~tagged["has_vertex"]),
+            )
+        ]
+    return findings
