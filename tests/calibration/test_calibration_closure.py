@@ -15,7 +15,7 @@ from bness.calibration.config import load_config
 from bness.calibration.objects import Reconstructed
 from bness.calibration.result import Calibration
 from bness.calibration.selection import select
-from bness.studies.pseudo_data import make_example
+from bness.studies.pseudo_data import degraded, make_example
 
 HOWTO = (Path(__file__).parents[2] / "docs" / "howto-calibrate.md").read_text()
 EXAMPLE, *COMMANDS = (shlex.split(line)[1:] for line in re.findall(r"```bash\n(.*)\n", HOWTO))
@@ -23,11 +23,19 @@ EXAMPLE, *COMMANDS = (shlex.split(line)[1:] for line in re.findall(r"```bash\n(.
 
 @pytest.fixture(scope="module")
 def study(tmp_path_factory, run):
-    """The example, made cheaper by wider lepton coverage, after the how-to's other commands."""
+    """A smaller example, after the how-to's other commands.
+
+    Wider lepton coverage makes it cheaper, and a worse detector keeps its factors clear of 1.
+    """
     folder = tmp_path_factory.mktemp("howto") / "study"
     wide = bness.load_detector("cdf").changed(muons={"max_eta": 2.0}, electrons={"max_eta": 2.0})
-    luminosities = {"z_plus_jet": 0.1, "top": 1.2}
-    make_example(folder, detector=wide, luminosities=luminosities, keep_truth=True)
+    make_example(
+        folder,
+        detector=wide,
+        data_detector=degraded(wide).changed(tracker={"efficiency": 0.4}),
+        luminosities={"z_plus_jet": 0.07, "top": 0.9},
+        keep_truth=True,
+    )
     for command in COMMANDS:
         run(*command, cwd=folder.parent)
     return folder
@@ -105,7 +113,8 @@ def test_the_howtos_python_gives_the_weights_that_tag_wrote(study):
     with contextlib.chdir(study.parent):
         exec("\n".join(re.findall(r"(?s)```python\n(.*?)```", HOWTO)), made)
     assert (study.parent / "tags.png").stat().st_size > 0
-    assert made["histograms"]["central"].sum() == pytest.approx(len(made["events"]), rel=0.02)
+    noise = np.linalg.norm(made["weights"]["central"] - 1)
+    assert made["histograms"]["central"].sum() == pytest.approx(len(made["events"]), abs=3 * noise)
     assert made["b_jet"] == pytest.approx(bness.scale_factors(study / "results", 5, 0.4, 55, "L"))
     rows = pq.read_table(study.parent / "ttbar-tags.parquet")
     for name, column in (("central", "btag_weight_L"), ("down_f_B", "btag_weight_L_down_f_B")):

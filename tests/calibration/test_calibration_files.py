@@ -150,6 +150,12 @@ def test_trigger_luminosity_and_jet_scale_enter_the_yields(result, calibrate):
     assert found.working_points["loose"].bins[1][0].interval_s_e[0] < 0
 
 
+def test_a_cross_section_in_the_wrong_unit_is_noted(result, calibrate):
+    assert not result.notes
+    (note,) = calibrate("cross_section = 2.0", "cross_section = 20.0").notes
+    assert note.startswith("The top region has 3,000 events in the data, and 21,000 in")
+
+
 def test_a_thin_bin_or_a_cut_that_nothing_passes_is_unmeasured(calibrate):
     found = calibrate("tight = 0.9 }\n\n[bins]\npt = [20,", "tight = 2 }\n[bins]\npt = [20, 25.1,")
     thin = found.working_points["loose"].bins[0][0]

@@ -1,6 +1,6 @@
 """What the control regions look like: cut flows, yields, histograms and purities."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from bness.calibration.selection import CHANNELS
 from bness.calibration.tally import RANKED, SCORE_SUM
 from bness.calibration.yield_fit import fit_yields
 from bness.support.arrays import Array
+
+_PLAUSIBLE_RATIO = 1.3
 
 
 def _at_luminosity(sums: Array, scale: float) -> Array:
@@ -104,3 +106,17 @@ def controls_of(counted: Counted, edges: Mapping[str, Array], curves: Curves) ->
             {name: counted.config.simulation[name].uncertainty for name in samples},
         ),
     )
+
+
+def disagreements(controls: Controls) -> Iterator[str]:
+    """A warning for each region whose number of events the simulation plainly misses."""
+    for region in (Z, TOP):
+        channels = controls.yields[region].values()
+        data, expected = sum(y.data for y in channels), sum(y.simulation for y in channels)
+        noise = np.sqrt(data + sum(y.statistics**2 for y in channels))
+        if max(data, expected) - 3 * noise > _PLAUSIBLE_RATIO * min(data, expected):
+            yield (
+                f"The {region} region has {data:,.0f} events in the data, and {expected:,.0f} in "
+                "the simulation. Check the luminosity (1/fb) and the cross-sections (pb): a "
+                "missing or mis-scaled sample changes the mix of flavours, and so the factors."
+            )

@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from bness.calibration.controls import controls_of, purity
+from bness.calibration.controls import controls_of, disagreements, purity
 from bness.calibration.count_file import CountFile
 from bness.calibration.counts import TOP, Region, Z
 from bness.calibration.fit import fit
@@ -123,12 +123,13 @@ def from_tallies(
             for view in (Z, TOP, *RANKS)
         },
     )
+    controls = controls_of(counted, edges, curves)
     return Calibration(
         score=score,
         method=config.method,
         pt_edges=config.pt_edges,
         abs_eta_edges=config.abs_eta_edges,
         working_points=working_points,
-        notes=notes,
-        controls=controls_of(counted, edges, curves),
+        notes=[*notes, *disagreements(controls)],
+        controls=controls,
     )

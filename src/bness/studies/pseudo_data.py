@@ -91,6 +91,7 @@ def make_example(
     *,
     seed: int = 0,
     detector: Detector | PathLike = "cdf",
+    data_detector: Detector | PathLike | None = None,
     luminosities: Mapping[str, float] = LUMINOSITIES,
     cache: PathLike | None = None,
     keep_truth: bool = False,
@@ -98,9 +99,9 @@ def make_example(
 ) -> Path:
     """Write samples and a config that runs as it is, and return the config's path.
 
-    `size` multiplies the `luminosities` of both regions. A run that was stopped goes on where it
-    was. The full samples stay in `cache`, if one is named. `keep_truth` also writes the
-    pseudo-data with its labels, under ``truth/``, for closure tests.
+    `size` multiplies the `luminosities` of both regions. The pseudo-data's detector is by default
+    `degraded`. A run that was stopped goes on where it was. The full samples stay in `cache`, if
+    one is named. `keep_truth` also writes the pseudo-data with its labels, under ``truth/``.
     """
     folder = Path(folder).expanduser()
     if (folder / CONFIG).exists():
@@ -109,11 +110,12 @@ def make_example(
         raise BnessError("--size must be from 0.01 to 1000, and --seed at least 0.")
     parts = Path(cache).expanduser() if cache else folder / ".bness-example"
     nominal, rng = load_detector(detector), np.random.default_rng(seed)
+    real = degraded(nominal) if data_detector is None else load_detector(data_detector)
     values = {f"{region}_luminosity": size * luminosities[region] for region in (Z, TOP)}
     files = {}
     for k, (name, part) in enumerate(COMPONENTS.items()):
         expected = 1000 * values[f"{part.region}_luminosity"] * part.cross_section
-        runs = [(nominal, part.simulated * expected), (degraded(nominal), rng.poisson(expected))]
+        runs = [(nominal, part.simulated * expected), (real, rng.poisson(expected))]
         files[name] = [
             sample(
                 part.process, d, parts, events=round(n), seed=10 * seed + 2 * k + j, runner=runner

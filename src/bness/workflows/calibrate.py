@@ -218,4 +218,6 @@ def calibrate(
             counted = Counted(given, data, simulation)
             calibration = from_tallies(counted, scorer.score, points, counter.edges, reading.notes)
         _write(calibration, scratch)
+    for note in calibration.notes[len(reading.notes) :]:
+        log.warning(note)
     return calibration
