@@ -7,7 +7,7 @@ from toy_hits import PIXEL4, toy_sample, with_counts
 
 import bness
 from bness.events.model import collection, make_events, without_truth
-from bness.reco.hits import count_hits, relative_jumps
+from bness.reco.hits import MAX_HITS_IN_EVENT, count_hits, relative_jumps
 from bness.studies.jump.anatomy import derivatives
 from bness.studies.jump.inputs import with_fifth_layer, without_passive_material
 from bness.taggers.jump import JumpSettings, jump_features
@@ -35,6 +35,13 @@ def events_of(jets, hits):
 def test_a_cone_reaches_across_phi_equal_to_pi():
     events = events_of([[1.0], [3.13]], [[1.0], [-3.13], [0]])
     assert count_hits(events, [0.0231, 0.0233], 1).ravel().tolist() == [0, 1]
+
+
+def test_hits_are_counted_up_to_the_limit_and_refused_past_it():
+    full, over = (events_of([[0], [0]], np.zeros((3, MAX_HITS_IN_EVENT + n))) for n in (0, 1))
+    assert count_hits(full, [0.04], 1).item() == MAX_HITS_IN_EVENT
+    with pytest.raises(bness.BnessError, match="the limit is 5,000,000"):
+        count_hits(over, [0.04], 1)
 
 
 @given(st.integers(0, 2**32 - 1))

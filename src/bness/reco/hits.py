@@ -2,12 +2,27 @@
 
 from collections.abc import Sequence
 
+import awkward as ak
 import numpy as np
 
-from bness.events.model import Events, flat
+from bness.events.model import Events, flat, name_of
 from bness.reco.helix import delta_r2
 from bness.reco.jit import kernel
 from bness.support.arrays import Array
+from bness.support.errors import BnessError
+
+MAX_HITS_IN_EVENT = 5_000_000
+"""A whole pixel4 barrel fires about 200,000 pixels under pile-up 200."""
+
+
+def check_hit_limit(events: Events) -> None:
+    """Refuse an event so large that comparing each jet with each hit would seem to hang."""
+    most = ak.max(ak.num(events["hits"]), initial=0, mask_identity=False)
+    if most > MAX_HITS_IN_EVENT:
+        raise BnessError(
+            f"{name_of(events)}: an event has {most:,} hits, and the limit is "
+            f"{MAX_HITS_IN_EVENT:,}. Keep only the hits near the jets."
+        )
 
 
 def count_hits(events: Events, cones: Sequence[float], layers: int) -> Array:
@@ -15,6 +30,7 @@ def count_hits(events: Events, cones: Sequence[float], layers: int) -> Array:
 
     Hits in layers past the last one asked for, and hits with no direction, are not counted.
     """
+    check_hit_limit(events)
     jets, jet_offsets = flat(events["jets"], ("eta", "phi"))
     hits, hit_offsets = flat(events["hits"], ("layer", "eta", "phi"))
     return _count(

@@ -31,7 +31,7 @@ _RUNS = {
 class Sizes:
     """Numbers of QCD and of b dijet events."""
 
-    train: tuple[int, int] = (70_000, 40_000)
+    train: tuple[int, int] = (76_000, 30_000)
     test: tuple[int, int] = (12_000, 6_000)
     bare_test: tuple[int, int] = (4_000, 2_000)
     flat_train: tuple[int, int] = (3_000, 3_000)
