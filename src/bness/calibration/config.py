@@ -76,7 +76,7 @@ class ZCuts(Cuts):
     max_met: Threshold = 25.0
     min_z_pt: Threshold = 10.0
     counted_jet_pt: Threshold = 10.0
-    jets: int = Field(1, ge=1, le=100)
+    jets: int = Field(default=1, ge=1, le=100)
 
 
 class TopCuts(Cuts):
@@ -85,7 +85,7 @@ class TopCuts(Cuts):
     min_met_significance_electron: Threshold = 3.0
     min_transverse_mass: Threshold = 28.0
     counted_jet_pt: Threshold = 15.0
-    min_jets: int = Field(4, ge=1, le=100)
+    min_jets: int = Field(default=4, ge=1, le=100)
     min_sum_et: Threshold = 300.0
 
 
@@ -113,15 +113,15 @@ class MetSignificance(Settings):
 
 class Uncertainties(Settings):
     luminosity: Relative = 0.0
-    jet_energy_scale: float = Field(0.0, ge=0, le=0.5)
-    f_b: Relative = Field(0.2, alias="f_B")
+    jet_energy_scale: float = Field(default=0.0, ge=0, le=0.5)
+    f_b: Relative = Field(default=0.2, alias="f_B")
     charm: Relative | None = None
 
 
 class Bins(Settings):
     pt: Edges | None = None
     abs_eta: Edges | None = None
-    min_jets: int = Field(MIN_JETS, ge=1, le=10**12)
+    min_jets: int = Field(default=MIN_JETS, ge=1, le=10**12)
     score_range: tuple[Cut, Cut] | None = None
 
 

@@ -39,13 +39,13 @@ def _change(found: Factors, variation: str) -> Array:
     way, _, source = variation.partition("_")
     sign = {"central": 0, "up": 1, "down": -1}[way]
     if source == "charm":
-        return sign * np.array([0, found.sigma_charm, 0])
+        return np.array([0, sign * found.sigma_charm, 0])
     if source:
         shift = found.shifts.get(source)
         return sign * np.array([shift.s_m, shift.s_m, shift.s_e]) if shift else np.zeros(3)
     light = abs(found.interval_s_m[sign > 0]) if found.interval_s_m else found.sigma_s_m
     b = abs(found.interval_s_e[sign > 0]) if found.interval_s_e else found.sigma_s_e
-    return sign * np.array([light, np.hypot(light, found.sigma_charm), b])
+    return np.asarray(sign * np.array([light, np.hypot(light, found.sigma_charm), b]))
 
 
 def _values(result: Result, variation: str, stretch: float) -> Array:

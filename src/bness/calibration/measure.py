@@ -36,8 +36,6 @@ METHODS: dict[str, tuple[Solver, str]] = {
 }
 """Each method's solver, and the jets of the ttbar region that it counts."""
 
-_EVERYWHERE = {"pt_edges": [0.0, 1e5], "abs_eta_edges": [0.0, 10.0]}
-
 
 def _attempt(method: str, z: Region, top: Region, charm: float | None, min_jets: int) -> Result:
     try:
@@ -74,9 +72,10 @@ def from_count_file(
     return Calibration(
         score=score,
         method=method,
+        pt_edges=[0.0, 1e5],
+        abs_eta_edges=[0.0, 10.0],
         working_points={counts.working_point or "default": point},
         **chosen.model_dump(include={"s_m", "s_e", "sigma_s_m", "sigma_s_e", "correlation"}),
-        **_EVERYWHERE,
     )
 
 
