@@ -98,7 +98,9 @@ def test_the_field_comes_from_the_curvature_or_else_is_announced(data, caplog):
     assert bness.read(data / "delphes/ttbar_truth.root", field=2).field[0] == 2.0
 
 
-@pytest.mark.parametrize(("dot", "kind"), [(".", "mktree"), ("_", "mktree"), ("_", "mkrntuple")])
+@pytest.mark.parametrize(
+    ("dot", "kind"), [(".", "mktree"), ("_", "mktree"), ("_", "mkrntuple"), (".", "mkrntuple")]
+)
 def test_a_skim_gets_the_scores_of_the_whole_file(data, tmp_path, model, dot, kind):
     source = data / "delphes/ttbar_truth.root"
     events = bness.read(skim(source, tmp_path / "skim.root", dot=dot, kind=kind))

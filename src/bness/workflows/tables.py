@@ -1,5 +1,6 @@
 """Writes the table of jets that `bness tag` makes. `docs/outputs.md` describes each format."""
 
+import io
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -127,6 +128,29 @@ def _root(
                 tree.extend(batch)
 
 
+class _Unfailing(io.FileIO):
+    """Keeps a write's error until the file closes: HDF5 would crash the process after one."""
+
+    error: OSError | None = None
+
+    def write(self, content: Any) -> int:
+        left = memoryview(content).cast("B")
+        try:
+            while left:
+                left = left[super().write(left) :]
+        except OSError as error:
+            self.error = error
+        return len(content)
+
+    def truncate(self, size: int | None = None) -> int:
+        return self.tell() if self.error else super().truncate(size)
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+        if self.error:
+            raise self.error
+
+
 def _hdf5(chunks: Iterator[JetRows], path: Path, header: Mapping[str, Any]) -> None:
     import h5py
 
@@ -138,8 +162,7 @@ def _hdf5(chunks: Iterator[JetRows], path: Path, header: Mapping[str, Any]) -> N
         out[name].resize(len(out[name]) + len(block), axis=0)
         out[name][len(out[name]) - len(block) :] = block
 
-    # Through a Python file, a full disk is an ordinary OSError.
-    with path.open("w+b") as file, h5py.File(file, "w") as out:
+    with _Unfailing(path, "w+") as file, h5py.File(file, "w") as out:
         out.attrs[METADATA_KEY] = json.dumps(header)
         out.attrs.update({name: header[name] for name in ("model", "bness_version")})
         for rows in chunks:
@@ -148,6 +171,8 @@ def _hdf5(chunks: Iterator[JetRows], path: Path, header: Mapping[str, Any]) -> N
                 append("tracks", {"row": len(out.get("jets", ())) + parents_of(offsets)} | tracks)
             names = np.full(rows.offsets[-1], rows.file, h5py.string_dtype())
             append("jets", {"file": names} | rows.columns())
+            if file.error:
+                break
 
 
 _WRITERS = {".parquet": _parquet, ".csv": _csv, ".h5": _hdf5, ".hdf5": _hdf5}
