@@ -34,10 +34,12 @@ def count_hits(events: Events, cones: Sequence[float], layers: int) -> Array:
     jets, jet_offsets = flat(events["jets"], ("eta", "phi"))
     hits, hit_offsets = flat(events["hits"], ("layer", "eta", "phi"))
     return _count(
-        *(np.asarray(jets[name], np.float32) for name in ("eta", "phi")),
+        np.asarray(jets["eta"], np.float32),
+        np.asarray(jets["phi"], np.float32),
         jet_offsets,
         np.asarray(hits["layer"], np.int8),
-        *(np.asarray(hits[name], np.float32) for name in ("eta", "phi")),
+        np.asarray(hits["eta"], np.float32),
+        np.asarray(hits["phi"], np.float32),
         hit_offsets,
         np.square(np.asarray(cones, np.float64)),
         layers,

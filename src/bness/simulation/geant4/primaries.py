@@ -32,7 +32,8 @@ def stand_ins(particles: Particles, pixels: Pixels) -> Array:
     flying = ~particles.final & (particles.weak != _LONG_LIVED) & (particles.charge != 0)
     flying &= (particles.decay_position != particles.position).any(axis=1) & (particles.pt > 0)
     chosen: Array = flying & (reach > pixels.layers[0].surfaces[0] / 2)
-    return chosen & (particles.lineage[0] != Origin.SECONDARY)
+    chosen &= particles.lineage[0] != Origin.SECONDARY
+    return chosen
 
 
 def near_jets(
@@ -100,4 +101,5 @@ def inside(rows: Array, pixels: Pixels) -> Array:
     """Which rows start within the simulated volume."""
     radius, half_length = pixels.envelope
     within: Array = np.hypot(rows["x"], rows["y"]) < radius - 1e-3
-    return within & (np.abs(rows["z"]) < half_length - 1e-3)
+    within &= np.abs(rows["z"]) < half_length - 1e-3
+    return within

@@ -95,7 +95,7 @@ def _pileup(test: Jets) -> Iterator[Claim]:
     yield Claim("4.1", "The b jets' tail at f >= 1 survives pile-up 200",
                 "b efficiency / that without pile-up",
                 _rate_ratio(test, "b", (f"{CUT}@200", 1), (f"{CUT}@0", 1)), 0.85, 1.15)
-    added = {mean: sum(test[f"hits_{k}@{mean}"] for k in (1, 2, 3, 4)) for mean in (0, 200)}
+    added = {mu: np.sum([test[f"hits_{k}@{mu}"] for k in (1, 2, 3, 4)], axis=0) for mu in (0, 200)}
     yield Claim("4.1", "The narrow cone keeps out most of the hits of pile-up 200",
                 "pile-up's share of a light jet's hits",
                 test.measure(lambda j: 1 - j.mean(added[0], "light") / j.mean(added[200], "light")),

@@ -33,7 +33,7 @@ class Sizes:
 
     train: tuple[int, int] = (76_000, 30_000)
     test: tuple[int, int] = (12_000, 6_000)
-    bare_test: tuple[int, int] = (4_000, 2_000)
+    bare_test: tuple[int, int] = (3_000, 1_000)
     flat_train: tuple[int, int] = (3_000, 3_000)
     flat_test: tuple[int, int] = (2_000, 2_000)
     library: int = 500

@@ -56,7 +56,8 @@ def optimised_cuts(train: Columns, test: Columns) -> list[Array]:
         background, signal = shares @ (values >= thresholds(depths)).all(axis=0)
         return float(background + _PENALTY * max(0, target - signal))
 
-    passing, depths = [], np.full(len(side), -0.1)
+    passing: list[Array] = []
+    depths = np.full(len(side), -0.1)
     for target in reversed(CUT_EFFICIENCIES):
         bounds = [(-0.3, 1.0)] * len(side)
         depths = dual_annealing(
