@@ -1,6 +1,6 @@
 """Figures 4 to 11 of the CDF paper, from a calibration of pseudo-data by the paper's method."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -99,7 +99,7 @@ def _rejection(axes: Any, curve: Columns, view: str) -> None:
 
 
 CAPTIONS: Mapping[int, str] = {
-    4: "Jet bness in the Z + 1 jet region: pseudo-data and simulation.",
+    4: "Jet bness in the Z + 1 jet region. The lowest bin also holds the jets without tracks.",
     5: "The same with the simulation's b jets, and their share of the jets above a cut.",
     6: "The mistag rate in pseudo-data and simulation, and their relative difference.",
     7: "The two highest-bness jets of the top region: pseudo-data and simulation.",
@@ -123,7 +123,7 @@ def control_figures(controls: Controls) -> Iterator[tuple[int, Figure]]:
         _rate(panels[0], curves["first"], "m", Z)
         _difference(panels[1], curves["first"], "m", Z)
     yield 6, figure
-    drawers = {
+    drawers: dict[int, Callable[[Any, str], None]] = {
         7: lambda axes, view: _by_sample(axes, controls.histograms[view]["score"], view),
         8: lambda panels, view: _with_purity(panels, controls, view),
         9: lambda axes, view: _rate(axes, curves[view], "e", view),

@@ -45,7 +45,7 @@ def share(passed: Array, weights: Array | None = None) -> Measured:
     (0.25, (None, None))
     """
     w = np.ones(len(passed)) if weights is None else weights
-    return ratio(w[passed].sum(), w[passed] @ w[passed], w.sum(), w @ w)
+    return ratio(w[passed].sum(), (w[passed] ** 2).sum(), w.sum(), (w**2).sum())
 
 
 def median(values: Array) -> Measured:
