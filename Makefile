@@ -21,6 +21,7 @@ lint: .venv/everything
 bench: .venv/everything
 	$(BIN)/bness install-geant4
 	$(BIN)/python benchmarks/tagging.py
+	$(BIN)/python benchmarks/memory.py
 	$(BIN)/python benchmarks/geant4.py
 
 bench-peers: .venv/everything

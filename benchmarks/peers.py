@@ -30,7 +30,8 @@ from bness.training.job import Job, equalised, rows_of
 from bness.training.mlp import fit_network
 
 PACKAGES = ["root", "delphes >=3.5.1", "cxx-compiler"]
-TRAINING_TRACKS, TMVA_EPOCHS, VERTICES, FIELD = 100_000, 60, 5000, 2.0
+TRAINING_TRACKS, HELD_OUT_TRACKS, TMVA_EPOCHS = 100_000, 50_000, 60
+VERTICES, FIELD = 5000, 2.0
 
 
 async def install(prefix):
@@ -57,6 +58,7 @@ def compare_networks(prefix, folder):
     path, clock = lhc_ttbar(samples_folder(None), bness.Runner()), []
     job = Job("bness", "peer", progress=lambda *_: clock.append(time.process_time()))
     tracks = track_examples(lambda parts: bness.iterate(path, parts=parts), job, BnessSettings())
+    every, tracks = tracks, rows_of(tracks, slice(TRAINING_TRACKS + HELD_OUT_TRACKS))
     held_out = np.arange(len(tracks["lot"])) >= TRAINING_TRACKS
     labels = tracks["from_b"]
     weights = equalised(labels, tracks["weight"], tracks["jet_et"])
@@ -71,11 +73,11 @@ def compare_networks(prefix, folder):
     p = np.fromfile(folder / "scores.f32", np.float32).clip(1e-7, 1 - 1e-7)
     loss = np.average(-np.log(np.where(labels[held_out], p, 1 - p)), weights=weights[held_out])
 
-    network, inputs = Network(ours.network.to_onnx("signed")), rows_of(tracks, held_out)
-    seconds = best_time(lambda: network(inputs), 10)
+    network = Network(ours.network.to_onnx("signed"))
+    rate = len(every["lot"]) / best_time(lambda: network(every), 20)
     print(
-        f"Track network: {len(p) / seconds:,.0f} tracks a second, TMVA's Reader "
-        f"{len(p) / reading:,.0f}: {reading / seconds:.0f} times as fast"
+        f"Track network: {rate:,.0f} tracks a second, TMVA's Reader "
+        f"{len(p) / reading:,.0f}: {rate * reading / len(p):.0f} times as fast"
     )
     print(f"Training: TMVA takes {training:.1f} s for {TMVA_EPOCHS} epochs, to loss {loss:.4f}")
     if min(ours.losses) > loss:

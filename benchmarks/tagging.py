@@ -95,13 +95,11 @@ def rates(path, output):
 
 def against_uproot(files, output):
     _, floor, _ = min(timed("-c", READ, *files) for _ in range(2))
-    _, ours, peak = min(tag_command(files, output) for _ in range(2))
+    _, ours, _ = min(tag_command(files, output) for _ in range(2))
     print(
         f"tag on {len(files)} files: {ours:.1f} s, uproot alone {floor:.1f} s: "
         f"{ours / floor:.2f} times as long, start-up included"
     )
-    few = tag_command(files[: len(files) // 10], output)[2]
-    print(f"Peak memory: {few:.0f} MB, and {peak:.0f} MB for ten times the input")
 
 
 if __name__ == "__main__":

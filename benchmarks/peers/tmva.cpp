@@ -1,11 +1,12 @@
 // Trains the track network with TMVA, and times its Reader.
 // Usage: tmva EPOCHS. Reads train.f32 and test.f32 (rows of 8 inputs, label, weight), writes
-// scores.f32, and prints the CPU seconds of training and of one pass of the Reader over test.f32.
+// scores.f32, and prints the CPU seconds of training and of the Reader's best pass over test.f32.
 #include <TMVA/DataLoader.h>
 #include <TMVA/Factory.h>
 #include <TMVA/MethodBase.h>
 #include <TMVA/Reader.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdio>
 #include <ctime>
@@ -50,12 +51,17 @@ int main(int, char** argv) {
   reader.BookMVA("mlp", method->GetWeightFileName());
   auto* booked = dynamic_cast<TMVA::MethodBase*>(reader.FindMVA("mlp"));
   std::vector<float> scores;
-  const double began = cpu_seconds();
-  for (const auto& row : test) {
-    input = row;
-    scores.push_back(reader.EvaluateMVA(booked));
+  double best = 1e9;
+  for (int pass = 0; pass < 5; ++pass) {
+    scores.clear();
+    const double began = cpu_seconds();
+    for (const auto& row : test) {
+      input = row;
+      scores.push_back(reader.EvaluateMVA(booked));
+    }
+    best = std::min(best, cpu_seconds() - began);
   }
-  std::printf("\n%g %g\n", trained, cpu_seconds() - began);
+  std::printf("\n%g %g\n", trained, best);
   std::ofstream("scores.f32", std::ios::binary)
       .write(reinterpret_cast<char*>(scores.data()), scores.size() * sizeof(float));
 }

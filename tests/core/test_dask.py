@@ -8,6 +8,7 @@ from pathlib import Path
 import distributed
 import pyarrow.parquet as pq
 import pytest
+from calibration_toys import write_toy_experiment
 
 import bness
 
@@ -51,6 +52,12 @@ def test_evaluate_and_simulate_give_the_local_results(cluster, demo_file, tmp_pa
         )
         results.append((events.read_bytes(), metrics))
     assert results[0] == results[1]
+
+
+def test_calibrate_gives_the_local_results(cluster, tmp_path):
+    config, runner = write_toy_experiment(tmp_path), bness.Runner(scheduler=cluster[0])
+    there = bness.calibrate(config, tmp_path / "there", runner=runner, chunk_size=2500)
+    assert there == bness.calibrate(config, tmp_path / "here", chunk_size=2500)
 
 
 def test_a_workers_error_names_the_file(cluster, tmp_path):

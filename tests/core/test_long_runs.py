@@ -127,6 +127,8 @@ def test_skipping_leaves_out_all_of_a_bad_file(inputs, tmp_path):
     assert metrics["jets"] == bness.evaluate(good, tmp_path / "good", MODEL)[MODEL]["jets"]
     assert metrics["skipped_files"] == summary.skipped
     assert "late.parquet" in (tmp_path / "out/report.html").read_text()
+    with pytest.raises(bness.BnessError, match="out of step"):
+        bness.tag(mixed, tmp_path / "friend.root", MODEL, friend=True, options=SKIP)
     with pytest.raises(bness.BnessError, match="No file could be read"):
         bness.tag(bad, tmp_path / "none.parquet", MODEL, options=SKIP)
 

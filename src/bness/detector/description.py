@@ -23,7 +23,7 @@ class Beams(Settings):
     energy: PositiveFloat
     sigma_xy: NonNegativeFloat
     sigma_z: NonNegativeFloat
-    pileup: float = Field(0.0, ge=0, le=MAX_PILEUP)
+    pileup: float = Field(default=0.0, ge=0, le=MAX_PILEUP)
 
 
 class Jets(Settings):

@@ -38,7 +38,7 @@ class Scores:
 
     @classmethod
     def of(cls, scores: Array, weights: Array | None = None, capacity: int = MAX_VALUES) -> Self:
-        values = np.nan_to_num(np.asarray(scores, np.float32), nan=LOWEST).clip(LOWEST, -LOWEST)
+        values = np.fmax(np.asarray(scores, np.float32), LOWEST).clip(max=-LOWEST)
         weights = np.ones(len(values)) if weights is None else np.asarray(weights, np.float64)
         sums = np.array([weights, weights**2, np.ones(len(values))])
         return cls._merged(values + np.float32(0), sums, capacity, 0)

@@ -102,7 +102,7 @@ def _seed(block: Array, start: int, stop: int, x: float, y: float, width: float)
             # The variance of the two tracks' distance is this over the weight.
             scaled = 1.0 + own * weight
             near = (pt[i] > 0) & ((z0[i] - centre) ** 2 * weight < 4.0 * scaled)
-            weight = weight if near else 0.0
+            weight = weight if near else np.float64(0)
             capped = pt[i] if pt[i] < 10.0 else 10.0
             # A vague z0 agrees with every collision, and must not win by that.
             total += capped * capped * weight / (weight + scaled)

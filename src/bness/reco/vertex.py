@@ -51,9 +51,22 @@ class Fit(NamedTuple):
 def new_fit(capacity: int) -> Fit:
     """Room for fits of up to `capacity` tracks."""
     n = max(capacity, 2)
-    shapes = [(n, 5), (n, 5, 5), n, 3, (3, 3), n, (n, 5), (n, 5), (n, 2, 5), (n, 2, 5), (5, 8)]
-    arrays = [np.zeros(shape) for shape in (*shapes, (3, 3), 3, 3)]  # type: ignore[arg-type]
-    return Fit(*arrays[:2], np.zeros(n, bool), *arrays[3:])
+    return Fit(
+        par=np.zeros((n, 5)),
+        cov=np.zeros((n, 5, 5)),
+        use=np.zeros(n, bool),
+        position=np.zeros(3),
+        covariance=np.zeros((3, 3)),
+        chi2=np.zeros(n),
+        at_vertex=np.zeros((n, 5)),
+        fitted=np.zeros((n, 5)),
+        terms=np.zeros((n, 2, 5)),
+        gain=np.zeros((n, 2, 5)),
+        jacobian=np.zeros((5, 8)),
+        normal=np.zeros((3, 3)),
+        gradient=np.zeros(3),
+        step=np.zeros(3),
+    )
 
 
 @inner_kernel

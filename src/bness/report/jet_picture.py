@@ -39,7 +39,7 @@ def jet_picture(event: Any, jet: int, result: Any) -> Figure:
                 ((start, 1.2 * reach), {"lw": width}),
                 ((0.0, start), {"lw": 0.8, "ls": "--"}),
             ):
-                line = _points(track, event.field, np.linspace(*ends, 30)) * turned
+                line = _points(track, event.field, np.linspace(ends[0], ends[1], 30)) * turned
                 axes.plot(line.real, line.imag, color=colour, **style)
         axes.plot(0, 0, "o", color="black", ms=8, label="Collision")
         label = (

@@ -112,7 +112,9 @@ def _highest(scores: Array, offsets: Array) -> Array:
 
 def jet_scores(network: Network, features: Columns) -> Array:
     """A jet without tracks gets -1, not the network's prior, which would pass loose cuts."""
-    return np.where(features["track_score_0"] > -1, network(features)["score"], np.float32(-1))
+    scores = network(features)["score"]
+    scores[features["track_score_0"] <= -1] = -1
+    return scores
 
 
 def track_status(tracks: JetTracks) -> Array:

@@ -9,7 +9,7 @@ from bness.events.model import Columns
 from bness.support.arrays import Array
 from bness.support.errors import BnessError
 
-_BLOCK = 2048
+_BLOCK = 16384
 """Rows in each call. Padding to it keeps a row's last bit the same whatever rows surround it."""
 
 
@@ -36,13 +36,13 @@ class Network:
         """The output columns. Inputs bind by name, and other columns are ignored."""
         if missing := [name for name in self.inputs if name not in features]:
             raise BnessError(f"The network needs the inputs {', '.join(missing)}.")
-        rows = len(features[self.inputs[0]])
-        padded = np.zeros((len(self.inputs), -(-rows // _BLOCK) * _BLOCK), np.float32)
-        for row, name in zip(padded, self.inputs, strict=True):
-            row[:rows] = features[name]
-        results = np.empty((len(self.outputs), padded.shape[1]), np.float32)
+        columns = {name: np.ascontiguousarray(features[name], np.float32) for name in self.inputs}
+        rows = len(columns[self.inputs[0]])
+        results = np.empty((len(self.outputs), rows + -rows % _BLOCK), np.float32)
         for start in range(0, rows, _BLOCK):
-            block = slice(start, start + _BLOCK)
-            feed = dict(zip(self.inputs, padded[:, block], strict=True))
-            results[:, block] = self._session.run(None, feed)
+            feed = {name: column[start : start + _BLOCK] for name, column in columns.items()}
+            if start + _BLOCK > rows:
+                padding = np.zeros(-rows % _BLOCK, np.float32)
+                feed = {name: np.concatenate([part, padding]) for name, part in feed.items()}
+            results[:, start : start + _BLOCK] = self._session.run(self.outputs, feed)
         return dict(zip(self.outputs, results[:, :rows], strict=True))

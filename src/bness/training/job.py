@@ -110,7 +110,8 @@ def equalised(labels: Array, weights: Array, *variables: Array) -> Array:
     new: Array = weights * (common / np.maximum(totals, 1e-300))[label, cell]
     if not new.sum() > 0:
         raise BnessError("The classes share no range of jet momentum, so they cannot be compared.")
-    return new * len(new) / float(new.sum())
+    new *= len(new) / float(new.sum())
+    return new
 
 
 def working_points(cuts: Mapping[str, float], classes: Mapping[str, Scores]) -> list[WorkingPoint]:

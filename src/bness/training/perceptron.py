@@ -80,18 +80,25 @@ class Perceptron:
             return name
 
         first, one = constant("first_axis", [0], np.int64), constant("one", 1)
-        raw = node("Concat", *(node("Unsqueeze", name, first) for name in self.inputs), axis=0)
+        # The runtime folds whatever depends on constants alone, so the scaling costs nothing.
         soft = self.knee > 0
-        ratio = node(
-            "Mul", node("Abs", raw), constant("per_knee", (soft / (self.knee + ~soft))[:, None])
-        )
-        squeezed = node("Mul", node("Sign", raw), node("Log", node("Add", ratio, one)))
-        x = node("Add", squeezed, node("Mul", raw, constant("is_linear", ~soft[:, None])))
-        x = node("Mul", x, constant("gain", self.gain[:, None]))
-        x = node("Add", x, constant("shift", self.shift[:, None]))
+        order = np.argsort(~soft, kind="stable")
+        rows = [node("Unsqueeze", self.inputs[k], first) for k in order]
+        per_knee = constant("per_knee", (soft / (self.knee + ~soft))[:, None])
+        if count := int(soft.sum()):
+            scale = node("Gather", per_knee, constant("compressed", order[:count], np.int64))
+            x = node("Mul", node("Concat", *rows[:count], axis=0), scale)
+            # sign(x) log(1 + |x|), without the runtime's slow Sign.
+            above, below = (node("Add", node("Relu", y), one) for y in (x, node("Neg", x)))
+            rows[:count] = [node("Log", node("Div", above, below))]
+        x = node("Concat", *rows, axis=0)
         for k, (weights, bias) in enumerate(self.layers):
-            x = node("MatMul", constant(f"weights_{k}", weights.T), node("Tanh", x) if k else x)
-            x = node("Add", x, constant(f"bias_{k}", bias[:, None]))
+            w, b = constant(f"weights_{k}", weights.T), constant(f"bias_{k}", bias[:, None])
+            if k == 0:
+                b = node("Add", b, node("MatMul", w, constant("shift", self.shift[:, None])))
+                w = node("Mul", w, node("Transpose", constant("gain", self.gain[:, None])))
+                w = node("Gather", w, constant("order", order, np.int64), axis=1)
+            x = node("Add", node("MatMul", w, node("Tanh", x) if k else x), b)
         if output == "signed":
             x = node("Tanh", node("Mul", x, constant("half", 0.5)))
         else:

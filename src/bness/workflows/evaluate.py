@@ -1,6 +1,7 @@
 """`bness evaluate`: models and stored scores, compared on the same jets."""
 
 import json
+import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -52,7 +53,7 @@ def _count(
         found = tagger.judge(events).jets
         cuts = {point.name: point.cut for point in tagger.card.working_points}
         evaluations[name] = Evaluation.of(found["score"][accepted], jets, cuts)
-        outside[name] = np.count_nonzero(found["status"][accepted] & Status.OUT_OF_RANGE)
+        outside[name] = int(np.count_nonzero(found["status"][accepted] & Status.OUT_OF_RANGE))
     for name in stored:
         scores = ak.to_numpy(ak.flatten(events["jets", "stored", name]))
         evaluations[name] = Evaluation.of(scores[accepted], jets, {})
@@ -89,7 +90,7 @@ def evaluate(
     With no model and no score, the default model is evaluated. The report continues `page`.
     """
     stored = tuple(dict.fromkeys([scores] if isinstance(scores, str) else scores))
-    chosen = list(models) if isinstance(models, list | tuple) else [models]
+    chosen = [models] if isinstance(models, str | os.PathLike | Tagger) else list(models)
     taggers = {
         model.name if isinstance(model, Tagger) else str(model): load_model(model)
         for model in chosen or ([] if stored else [DEFAULT_MODEL])

@@ -172,6 +172,11 @@ def tag(
     suffix = (suffix or ".parquet") if is_folder else target.suffix.lower()
     if suffix not in SUFFIXES:
         raise BnessError(f"{target}: {suffix} is not an output format. {suggest(suffix, SUFFIXES)}")
+    if friend and options.skip_bad_files and not is_folder:
+        raise BnessError(
+            f"{target}: a skipped file would put this friend tree out of step with its chain. "
+            "Write to a folder, with --format root."
+        )
     loaded = None
     if calibration is not None:
         from bness.calibration.result import load_calibration
