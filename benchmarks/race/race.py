@@ -32,7 +32,6 @@ RATES = {
     "part": (0.0005, 0.0012, 0.003),
 }
 TUNING_SECONDS, TUNING_JETS = 40, 8000
-SNAPSHOTS = (5, 10, 15, 20, 30)
 BATCHES_IN_STEP = 4
 TEST_JETS = {Flavour.LIGHT: 200_000, Flavour.B: 50_000, Flavour.CHARM: 10_000}
 RESAMPLES = 500
@@ -95,9 +94,8 @@ def train(folder, name, minutes):
         training.contestant.load(folder / f"{name}.{int(training.done['seconds'] // 60)}.state")
     for minute in range(int(training.done["seconds"] // 60) + 1, minutes + 1):
         training.until(60 * minute)
-        if minute in (*SNAPSHOTS, minutes):
-            (folder / f"{name}.{minute}.onnx").write_bytes(training.contestant.graph())
-            (folder / f"{name}.{minute}.json").write_text(json.dumps(training.done))
+        (folder / f"{name}.{minute}.onnx").write_bytes(training.contestant.graph())
+        (folder / f"{name}.{minute}.json").write_text(json.dumps(training.done))
         training.contestant.save(folder / f"{name}.{minute}.state")
         record.write_text(json.dumps(training.done))
         (folder / f"{name}.{minute - 1}.state").unlink(missing_ok=True)

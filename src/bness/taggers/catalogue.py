@@ -9,7 +9,7 @@ from bness.support.files import PathLike
 from bness.taggers.base import Tagger
 from bness.taggers.model_file import ModelFile, read_model_file
 
-DEFAULT_MODEL = "bness-lhc"
+DEFAULT_MODEL = "transformer-lhc"
 SUFFIX = ".bness"
 
 KINDS = {

@@ -101,8 +101,9 @@ def _selected(events: Events, settings: TransformerSettings) -> tuple[JetTracks,
 
 def _matrix(columns: Columns, names: list[str]) -> Array:
     """Only a jet that is itself not a number gives NaN here, and `Tagger.judge` flags that."""
-    matrix = np.array([columns[name] for name in names], np.float32).T
-    return np.nan_to_num(matrix.clip(-_LARGEST_INPUT, _LARGEST_INPUT).copy(), copy=False)
+    stacked = np.array([columns[name] for name in names], np.float32).T
+    matrix: Array = np.nan_to_num(stacked.clip(-_LARGEST_INPUT, _LARGEST_INPUT).copy(), copy=False)
+    return matrix
 
 
 @np.errstate(all="ignore")

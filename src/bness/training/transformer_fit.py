@@ -60,8 +60,8 @@ class Run:
                         f"{path}: is the checkpoint of a training with other jets, other options "
                         f"or another version of bness. {remedy}"
                     )
-                layout = jax.tree.structure(learner.state)
-                leaves = [stored[f"arr_{k}"] for k in range(layout.num_leaves)]
+                present, layout = jax.tree.flatten(learner.state)
+                leaves = [stored[f"arr_{k}"] for k in range(len(present))]
                 self.best = stored["best"].tobytes()
         except BnessError:
             raise

@@ -101,7 +101,7 @@ class Graph:
         return self.transpose(self.reshape(x, (0, 0, heads, self.width // heads)), (0, 2, 1, 3))
 
     def join_heads(self, x: Value) -> Value:
-        return self.reshape(self.transpose(x, (0, 2, 1, 3)), (0, 0, self.width))
+        return self.node("Reshape", self.transpose(x, (0, 2, 1, 3)), (0, 0, self.width))
 
 
 def to_onnx(settings: TransformerSettings, weights: Mapping[str, Any]) -> bytes:
