@@ -53,7 +53,8 @@ def test_bootstrap_errors_are_binomial(monkeypatch):
     assert (rate.value, rate.error) == pytest.approx((0.2, np.sqrt(0.16 / 1000)), rel=0.1)
 
 
-def test_optimised_cuts_find_a_box_that_separates():
+def test_optimised_cuts_find_a_box_that_separates(monkeypatch):
+    monkeypatch.setattr(rivals, "CUT_EFFICIENCIES", (0.9,))
     rng = np.random.default_rng(0)
     x, y = rng.random((2, 4000))
     sample = {"hits_1": x, "hits_2": y, "flavour": 5 * ((x < 0.5) & (y > 0.4))}

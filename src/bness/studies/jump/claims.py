@@ -151,6 +151,9 @@ def _cross_checks(results: Results) -> Iterator[Claim]:
                     "ratio at 0.75, for test jets above 1 TeV",
                     _rate_ratio(test.between(1000), kind, ("flat", LOOSE), (ANN, LOOSE)),
                     0.8, 1.25)
+    yield Claim("5", "The two trainings behave alike at all energies",
+                "mistag ratio at 0.75, for flat-spectrum jets above 3 TeV",
+                _rate_ratio(flat.between(3000), "light", ("flat", LOOSE), (ANN, LOOSE)), 0.8, 1.25)
 
     def kept(score: str, kind: str, cut: float) -> Measured:
         return bare.measured_rate(score, kind, cut) / test.measured_rate(score, kind, cut)
@@ -217,7 +220,7 @@ def _extensions(results: Results) -> Iterator[Claim]:
     yield Claim("6", "A charm output may recover charm tags",
                 "fiducial charm efficiency at 5% mistag, with / without",
                 _rate_ratio(test, "charm", *((s, test.cut_for(s, "light", 0.05))
-                                             for s in ("charm_score", ANN))), low=1)
+                                             for s in ("charm_against_light", ANN))), low=1)
 # fmt: on
 
 

@@ -90,7 +90,7 @@ def network_output(results: Results) -> Drawn:
         left.legend(loc="upper center")
         right.plot(cuts, merit, color=COLOURS[0], label="Network")
         right.axhline(by_cut, color=COLOURS[1], linestyle="--", label="max f >= 1")
-        right.set(xlabel="Threshold on the output", ylabel=r"$S=\epsilon_b/\sqrt{\epsilon_q}$")
+        right.set(xlabel="Threshold on the output", ylabel=r"$S=\epsilon_b/\epsilon_q^{1/2}$")
         right.set(xlim=(0, 1), ylim=(0, None))
         right.legend(loc="upper left")
     merits = {"thresholds": list(cuts), "S": list(merit), "S_of_cut": by_cut}

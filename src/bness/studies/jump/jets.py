@@ -63,7 +63,8 @@ def _scored(files: Iterable[Path], models: Mapping[str, Tagger]) -> Columns:
                 found = model.judge(events).jets
                 jets[name] = found["score"]
                 if "charm_score" in found:
-                    jets["charm_score"] = found["charm_score"]
+                    charm = found["charm_score"]
+                    jets["charm_against_light"] = charm / (charm + found["light_score"])
             pieces.append(jets)
     return stacked(pieces)
 

@@ -48,7 +48,7 @@ _FIGURES: dict[str, tuple[Callable[[Results], figures.Drawn], str]] = {
         "Figure 7. The weights from the inputs to the first hidden layer, and the derivatives of "
         "the output. Inputs are compressed and scaled to a width of 1.",
     ),
-    "figure-8": (figures.hit_difference, "Figure 8. Hits in the last layer less the first."),
+    "figure-8": (figures.hit_difference, "Figure 8. The last bin holds all larger values."),
     "check-depth": (
         figures.depths,
         "Deeper networks. The error is the test sample's, and is common to all points.",

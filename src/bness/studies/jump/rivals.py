@@ -10,7 +10,7 @@ from bness.training.jump import inputs_of, training_classes
 
 CUT_EFFICIENCIES = (0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 _JETS_FOR_CUTS = 20_000
-_TRIALS = 4_000
+_TRIALS = 20_000
 _PENALTY = 5.0
 """What a shortfall in efficiency costs, against the same rise in the background's."""
 
@@ -57,12 +57,11 @@ def optimised_cuts(train: Columns, test: Columns) -> list[Array]:
         return float(background + _PENALTY * max(0, target - signal))
 
     passing: list[Array] = []
-    depths = np.full(len(side), -0.1)
-    for target in reversed(CUT_EFFICIENCIES):
+    for target in CUT_EFFICIENCIES:
         bounds = [(-0.3, 1.0)] * len(side)
         depths = dual_annealing(
-            cost, bounds, (target,), maxfun=_TRIALS, initial_temp=0.5, no_local_search=True,
-            seed=0, x0=depths,
+            cost, bounds, (target,), maxfun=_TRIALS, initial_temp=50, no_local_search=True,
+            seed=0, x0=np.full(len(side), -0.1),
         ).x  # fmt: skip
         passing.append((thresholds(depths) <= (x_test * side).T).all(axis=0))
-    return passing[::-1]
+    return passing
