@@ -5,7 +5,6 @@ so that ``--help`` stays quick.
 """
 
 import importlib
-import importlib.util
 import os
 import signal
 import sys
@@ -39,8 +38,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 for _name in _COMMANDS:
-    if importlib.util.find_spec(f"bness.cli.{_name}"):
-        importlib.import_module(f"bness.cli.{_name}").register(app)
+    importlib.import_module(f"bness.cli.{_name}").register(app)
 
 
 def _print_version(asked: bool) -> None:

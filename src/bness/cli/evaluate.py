@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 def print_metrics(metrics: Mapping[str, Any]) -> None:
     """A line for each score, at the working point nearest to 70%."""
-    from bness.report.evaluation import rate_text
+    from bness.report.evaluation import headline_point, rate_text
 
     if "all" in next(iter(metrics.values()))["jets"]:
         rows = [
@@ -27,7 +27,7 @@ def print_metrics(metrics: Mapping[str, Any]) -> None:
         return
     lines = []
     for name, found in metrics.items():
-        point = min(found["working_points"], key=lambda point: abs(point["b_efficiency"] - 0.7))
+        point = headline_point(found)
         area = "no jets" if found["auc_light"] is None else f"{found['auc_light']:.4f}"
         lines.append((name, area, *(rate_text(point, f) for f in ("b", "light", "charm"))))
     print_table(

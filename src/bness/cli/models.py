@@ -1,6 +1,5 @@
 """`bness models`, `bness detectors` and `bness remake`."""
 
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -49,9 +48,12 @@ def register(app: typer.Typer) -> None:
         if model is not None:
             tagger = load_model(model)
             print_card(tagger.card)
-            details = tagger.card.model_dump(include={"inputs", "provenance"})
-            details["provenance"].pop("learning", None)  # Long lists, which its report draws.
-            print(json.dumps({"fingerprint": tagger.file.fingerprint} | details, indent=1))
+            facts = {"fingerprint": tagger.file.fingerprint} | tagger.card.provenance
+            facts |= {f"inputs of {graph}": names for graph, names in tagger.card.inputs.items()}
+            facts.pop("learning", None)  # Long lists, which its report draws.
+            for name, fact in facts.items():
+                text = ", ".join(map(str, fact)) if isinstance(fact, list) else fact
+                print(f"{name.replace('_', ' ')}: {text}")
             return
         cards = {name: read_model_file(path).card for name, path in shipped_models().items()}
         rows = [

@@ -69,8 +69,8 @@ def rejection_curves(evaluations: Mapping[str, Evaluation]) -> Figure:
             )
             axes.set(xlim=(0, 1), ylim=(1, max(10, 2 * axes.get_ylim()[1])))
             axes.grid(alpha=0.4)
-            if axes.lines:
-                axes.legend(loc="lower left" if flavour == "light" else "upper right")
+        if drawn := max((axes.lines for axes in panels), key=len):
+            figure.legend(handles=drawn, loc="outside upper center", ncols=4)
     return figure
 
 
@@ -120,11 +120,22 @@ def rate_text(point: Mapping[str, Any], flavour: str) -> str:
     return with_error(point[f"{flavour}_rejection"], point[f"{flavour}_rejection_error"])
 
 
+def headline_point(metrics: Mapping[str, Any]) -> Mapping[str, Any]:
+    """The point nearest to 70%. A model that gets near none of the targets shows one of its own."""
+    placed: list[Mapping[str, Any]] = metrics["working_points"]
+    if "all" in metrics["jets"]:
+        return placed[0]
+    reached = [
+        point
+        for point in placed
+        if abs(100 * point["b_efficiency"] - float(point["name"].replace("p", "."))) < 5
+    ]
+    points = reached or metrics["model_working_points"] or placed
+    return min(points, key=lambda point: abs(point["b_efficiency"] - 0.7))
+
+
 def add_evaluation(
-    page: Page,
-    evaluations: Mapping[str, Evaluation],
-    metrics: Mapping[str, Any],
-    targets: tuple[float, ...],
+    page: Page, evaluations: Mapping[str, Evaluation], metrics: Mapping[str, Any]
 ) -> Page:
     """Add the comparison of all scores to a page, and then a section for each."""
     first = next(iter(evaluations.values()))
@@ -161,13 +172,12 @@ def add_evaluation(
             page.table(("Score", "Point", "Score ≥", *columns.values()), rows, caption)
 
     for name, evaluation in evaluations.items():
-        cuts = evaluation.cuts(targets)
-        point = "70" if "70" in cuts else next(iter(cuts))
+        point = headline_point(metrics[name])
         page.heading(name).figure(
             score_distributions(name, evaluation.classes), "Each class sums to one."
         )
         page.figure(
-            efficiency_trends(evaluation, cuts[point]),
-            f"At the point {point} of this sample (score ≥ {cuts[point]:.4g}), with 68% intervals.",
+            efficiency_trends(evaluation, point["cut"]),
+            f"At the point {point['name']} (score ≥ {point['cut']:.4g}), with 68% intervals.",
         )
     return page

@@ -127,7 +127,7 @@ def evaluate(
         page.heading("Sample").text(_describe_sample(read, selection, total.labels))
         for error in skipped.values():
             page.warning(f"Skipped {error}")
-        add_evaluation(page, total.evaluations, metrics, targets).write(folder / "report.html")
+        add_evaluation(page, total.evaluations, metrics).write(folder / "report.html")
     return metrics
 
 

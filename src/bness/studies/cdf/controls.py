@@ -45,7 +45,9 @@ class Table:
 
 def calibrated(example: Path, runner: Runner) -> tuple[Config, Calibration]:
     """Calibrate an example of `studies.pseudo_data` at the paper's two working points."""
-    config = load_config(example).model_copy(update={"working_points": dict.fromkeys(_METHOD_AT)})
+    # A cut that many jets pass lets a sample too small for both still give its curves.
+    points = {"loose": None, "tight": None, "open": -0.5}
+    config = load_config(example).model_copy(update={"working_points": points})
     folder = example.parent
     return config, calibrate(config, folder / "results", folder=folder, runner=runner)
 
