@@ -6,8 +6,9 @@ import pytest
 from bness import Runner
 from bness.studies.cdf import findings, ranking, study
 from bness.studies.cdf.variants import Variant
+from bness.taggers.bness import JET_INPUTS
 
-BLIND = Variant("track inputs", "lifetime", ("d0", "z0", "d0_significance", "z0_significance"))
+BLIND = Variant("jet inputs", "all", without_jet=tuple(JET_INPUTS))
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +36,7 @@ def test_every_figure_and_table_is_a_pdf_and_in_the_report(output):
 def test_the_numbers_agree_with_the_paper_where_they_should(numbers):
     found = {own["quantity"]: (own["value"], own["error"]) for own in numbers["findings"]}
     for quantity, paper in (
-        ("d0 resolution with silicon [µm]", 30),
+        ("z0 resolution without silicon [mm]", 5),
         ("b jets with an electron or muon (ours: reconstructed)", 0.2),
         ("bness tight, first jet in top events: efficiency", 0.69),
     ):
@@ -46,10 +47,10 @@ def test_the_numbers_agree_with_the_paper_where_they_should(numbers):
         assert abs(row["pseudo_data"] - row["simulation"]) < 4 * spread
 
 
-def test_a_track_network_blind_to_lifetime_is_seen_to_be_worse(numbers):
+def test_a_jet_network_without_its_inputs_is_seen_to_be_worse(numbers):
     reference, blind = numbers["variants"]
-    assert reference["values"]["auc"] > 0.8
-    assert blind["values"]["auc"] < -blind["errors"]["auc"]
+    assert reference["values"]["auc"] > 0.7  # Forward jets have no tracks, and tie.
+    assert blind["values"]["auc"] < -3 * blind["errors"]["auc"]
 
 
 def test_the_errors_of_a_median_and_of_a_placed_cut_cover():

@@ -45,9 +45,11 @@ def gun(detector, pt, z=0.0, events=400, each=15):
     return reconstruct(charged, events, detector, rng)
 
 
-def test_cdf_events_have_the_papers_impact_parameter_resolutions(cdf_events):
+def test_cdf_events_have_the_papers_impact_parameter_resolutions(tops):
     """The paper's figures are for hard tracks that cross the whole drift chamber."""
-    tracks, _ = flat(cdf_events[abs(cdf_events.vertex.z) < 400].tracks)
+    # Few of those lack silicon, so the same collisions are measured many times.
+    events = ak.concatenate([respond(tops, CDF, np.random.default_rng(k)) for k in range(30)])
+    tracks, _ = flat(events[abs(events.vertex.z) < 400].tracks)
     hard = (tracks["origin"] == Origin.PROMPT) & (tracks["pt"] > 10) & (abs(tracks["eta"]) < 0.8)
     silicon = tracks["silicon_hits"] > 0
     assert core_width(tracks["d0"][hard & silicon]) == pytest.approx(0.030, rel=0.1)

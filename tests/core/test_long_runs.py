@@ -62,7 +62,14 @@ def long_run(inputs, output, *options):
     (inputs / "many.txt").write_text("a.parquet\n" * 3000)
     command = [sys.executable, "-m", "bness", "tag", inputs / "many.txt", "-o", output]
     command += ["--model", MODEL, *options]
-    process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True)
+    process = subprocess.Popen(
+        command,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        # A shell's background jobs, and so their children, ignore Ctrl-C.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
     wait_for(lambda: process.poll() is not None or any(output.parent.glob(".bness-*/partial")))
     assert process.poll() is None
     return process

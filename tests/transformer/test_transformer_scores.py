@@ -63,6 +63,15 @@ def test_jets_with_few_tracks_get_finite_scores_in_order(model):
     assert ak.num(found.tracks).tolist() == [2, 0, 4, 1]
 
 
+@pytest.mark.parametrize("eta", [0.0, 3.5])
+def test_a_jet_without_tracks_passes_no_working_point(model, eta):
+    events = jet_events([])
+    events["jets", "eta"] = events.jets.eta + eta
+    found = model.judge(events).jets
+    assert not any(found[f"pass_{point.name}"] for point in model.card.working_points)
+    assert found["p_light"] > 0.999
+
+
 def test_no_events_and_an_impossible_jet_are_no_fault(model, events):
     assert model(events[:0]).tolist() == []
     found = model.judge(jet_events(b_like(), pt=np.nan)).jets
@@ -142,7 +151,7 @@ def tracks_and_truth(model, demo_file):
 
 def test_tracks_of_one_secondary_vertex_are_grouped(tracks_and_truth):
     found, truth = tracks_and_truth
-    heavy = (truth.origin >= Origin.B) & (truth.origin <= Origin.CHARM)
+    heavy = (truth.origin >= Origin.B.value) & (truth.origin <= Origin.CHARM.value)
     said, true = (
         ak.flatten(np.equal(*ak.unzip(ak.combinations(vertex[heavy], 2)))).to_numpy()
         for vertex in (found.vertex, truth.truth_vertex)
@@ -222,7 +231,7 @@ def test_the_tev_model_sees_a_jump_and_judges_an_empty_jet():
     events = ak.with_field(events, jet_events([], [], [])["tracks"], "tracks")
     level, jump, empty = bness.load_model("transformer-tev").judge(events).jets["score"]
     assert jump > level + 1
-    assert abs(empty) < 28
+    assert -28 < empty < -9
 
 
 def test_the_tev_model_refuses_what_it_cannot_judge(events):

@@ -78,6 +78,12 @@ def input_names(settings: TransformerSettings) -> dict[str, list[str]]:
     }
 
 
+def evidence_inputs(settings: TransformerSettings) -> list[str]:
+    """The jet's counts of tracks and of hits. If all are 0, there is nothing to judge it by."""
+    widest = f"hits_{len(on_hits.CONES) - 1}_"
+    return [name for name in input_names(settings)["jet"] if name.startswith(("n_tracks", widest))]
+
+
 @dataclass(frozen=True)
 class Features:
     """The inputs of some events' jets, and what was learnt in making them."""

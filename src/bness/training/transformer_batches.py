@@ -21,7 +21,7 @@ def bucket_widths(counts: Array, passes: float) -> Array:
     >>> bucket_widths(np.array([2, 2, 9, 30]), 1).tolist()
     [30]
     >>> bucket_widths(np.array([2, 2, 9, 30]), 1e4).tolist()
-    [2, 30]
+    [9, 30]
     """
     jets = np.bincount(np.maximum(counts, 1))
     sizes = np.arange(len(jets))

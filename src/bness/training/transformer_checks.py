@@ -11,6 +11,7 @@ from bness.performance.scores import Scores, auc
 from bness.performance.working_points import FLAVOURS
 from bness.support.arrays import Array
 from bness.taggers.transformer import CLASSES, Attention
+from bness.taggers.transformer_inputs import evidence_inputs, input_names
 from bness.training.job import rows_of
 from bness.training.transformer_examples import Examples
 
@@ -29,6 +30,10 @@ class Trial:
     def of(cls, network: Attention, examples: Examples, priors: Array, rows: Array) -> Self:
         found, jets = network(examples.inputs, rows), rows_of(examples.jets, rows)
         chances = np.column_stack([found[f"p_{name}"] for name in CLASSES]) + 1e-12
+        # The graph calls an empty jet light by decree. Its loss is that of the prior alone.
+        names = input_names(network.settings)["jet"]
+        counts = [names.index(name) for name in evidence_inputs(network.settings)]
+        chances[~examples.inputs.jets[np.ix_(rows, counts)].any(axis=1)] = 1
         chances = chances * np.exp(priors[rows].astype(np.float64))
         loss = np.log(chances.sum(axis=1) / chances[np.arange(len(rows)), jets["label"]])
         return cls(jets | {"score": found["score"], "loss": loss})

@@ -10,13 +10,15 @@ import numpy as np
 from bness.support.arrays import Array
 from bness.support.errors import require
 from bness.taggers.transformer import CLASSES, ORIGINS, discriminant
-from bness.taggers.transformer_inputs import TransformerSettings, input_names
+from bness.taggers.transformer_inputs import TransformerSettings, evidence_inputs, input_names
 from bness.training.transformer_network import forward
 
 NORM_EPSILON = 1e-5
 _OPSET, _IR_VERSION = 17, 8
 _STORED = "weights."
 _END = np.iinfo(np.int64).max
+_EMPTY_JET_LOGITS = [0.0 if name == "light" else -10.0 for name in CLASSES]
+"""The network would give a jet without tracks or hits the prior, which passes loose cuts."""
 
 
 @dataclass(frozen=True)
@@ -119,7 +121,9 @@ def to_onnx(settings: TransformerSettings, weights: Mapping[str, Any]) -> bytes:
     stored = {name: graph.constant(weights[name], _STORED + name) for name in sorted(weights)}
     logits = forward(graph, settings, stored, batch)
 
-    chances = graph.softmax(logits["flavour"])
+    counts = (Value(graph, f"jet_{name}") for name in evidence_inputs(settings))
+    judged = graph.expand_dims(graph.node("Greater", graph.node("Max", *counts), 0.0), 1)
+    chances = graph.softmax(graph.where(judged, logits["flavour"], _EMPTY_JET_LOGITS))
     b, charm, light, tau = (chances[:, k] for k in range(len(CLASSES)))
     results: dict[str, tuple[Value, list[Any]]] = {
         "score": (
