@@ -16,7 +16,9 @@ from bness.support.errors import BnessError
 
 
 def _opened(path: Path) -> Any:
-    return uproot.open({path: None}, handler=uproot.MemmapSource, array_cache=None)
+    """Not memory-mapped: uproot's objects refer to each other, and would keep the pages alive."""
+    plain = {"handler": uproot.MultithreadedFileSource, "use_threads": False}
+    return uproot.open({path: None}, array_cache=None, **plain)
 
 
 def _holds_bare_lists(branch: Any) -> bool:
