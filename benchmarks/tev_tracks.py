@@ -6,9 +6,9 @@ import numpy as np
 
 from bness.detector.description import load_detector
 from bness.events.model import Flavour, Origin
-from bness.simulation.generator import generate
 from bness.simulation.geant4.engine import simulate_hard
 from bness.simulation.geant4.tracks import with_own_pixels, with_wrong_hits
+from bness.simulation.generator import generate
 from bness.simulation.processes import load_process
 from bness.simulation.tracker import measure
 from bness.support.arrays import parents_of

@@ -16,7 +16,7 @@ from bness.performance.working_points import by_flavour, describe
 from bness.report.page import save_figure
 from bness.report.style import COLOURS, PT_LABEL, plot
 from bness.studies.jump.inputs import Samples
-from bness.studies.transformer_models import train_tev
+from bness.studies.transformer_models import flat_jets, train_tev
 from bness.training.job import rows_of, stacked
 
 TEV_EDGES = (350, 700, 1000, 1500, 2500, 4000, 6000)
@@ -49,6 +49,23 @@ def cells(jets, name, efficiency):
     return f"{name}: {' | '.join(texts)} | AUC {found['auc']:.4f}"
 
 
+def gain_from_hits(jets, resamples=200):
+    """Both networks are resampled with the same weights, so the errors are paired."""
+    rng, gains = np.random.default_rng(0), []
+    for k in range(1 + resamples):
+        weights, found = rng.poisson(1.0, len(jets["pt"])) ** (k > 0), []
+        for name in ("tracks and hits", "tracks only"):
+            b, _, light = by_flavour(jets[name], jets["flavour"], weights.astype(float)).values()
+            mistags = [light.efficiency(b.cut_nearest(rate)).value for rate in (0.5, 0.7)]
+            found.append(np.array([*mistags, 1 - auc(b, light)]))
+        with np.errstate(all="ignore"):
+            gains.append(found[1] / found[0])
+    low, high = np.nanquantile(gains[1:], [0.16, 0.84], axis=0)
+    titles = ("mistag at 50%", "at 70%", "1 - AUC")
+    texts = map("{} {:.2f} +- {:.2f}".format, titles, gains[0], (high - low) / 2)
+    return f"tracks only over both: {', '.join(texts)}"
+
+
 def counts(jets):
     return " / ".join(str(np.sum(jets["flavour"] == code)) for code in (5, 4, 0))
 
@@ -63,7 +80,8 @@ def tev(samples, image):
         models[f"{reads} only"] = found
     models["jump-ann"] = bness.load_model("jump-ann")
     source = Samples(samples, runner)
-    steep, even = (scored(models, bness.iterate(list(source(k)))) for k in ("test", "flat_test"))
+    tests = [*source("test")], [*source("flat_test"), *flat_jets(samples, runner, 3500, 53)]
+    steep, even = (scored(models, bness.iterate(files)) for files in tests)
     jets = stacked([steep, even])
     bins = {
         (low, high): rows_of(jets, (low <= jets["pt"]) & (jets["pt"] < high))
@@ -72,6 +90,7 @@ def tev(samples, image):
     ranges = {"qcd-tev and bb-tev": steep, "above 1500": rows_of(jets, jets["pt"] > 1500)} | bins
     for title, these in ranges.items():
         print(title, counts(these), *(cells(these, name, 0.5) for name in models), sep="\n  ")
+        print(" ", gain_from_hits(these))
     with plot() as (figure, axes):
         low, high = np.array(list(bins)).T
         middle = np.sqrt(low * high)

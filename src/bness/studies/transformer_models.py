@@ -9,6 +9,7 @@ from bness.studies.reference_points import lhc_ttbar, with_points_from
 from bness.support.runner import Runner
 from bness.taggers.base import Tagger
 from bness.taggers.transformer_inputs import Reads
+from bness.workflows.simulate import sample
 from bness.workflows.train import train
 
 _LHC_EPOCHS = 3
@@ -22,10 +23,18 @@ _WEAK_POINTS = {
 }
 
 
+def flat_jets(samples: Path, runner: Runner, events: int, seed: int) -> list[Path]:
+    """QCD and b dijets from 1 to 6 TeV. The paper's study has few jets where hits matter most."""
+    return [
+        sample(process, "pixel4", samples, events=events, seed=own, pileup=PILEUP, runner=runner)
+        for own, process in enumerate(("flat-tev", "flat-bb-tev"), seed)
+    ]
+
+
 def train_tev(reads: Reads, samples: Path, runner: Runner) -> Tagger:
     """The TeV network on tracks, on hits or on both. The model goes into `samples`."""
     source, name = Samples(samples, runner), f"transformer-tev-{reads}"
-    files = [*source("train"), *source("flat_train")]
+    files = [*source("train"), *source("flat_train"), *flat_jets(samples, runner, 8000, 43)]
     return train(
         files, samples / f"{name}.bness", "transformer", runner=runner, reads=reads, **_TEV_OPTIONS
     )
@@ -38,13 +47,13 @@ def remake(name: str, output: Path, *, runner: Runner, samples: Path) -> None:
         tagger = train(files, scratch, "transformer", epochs=_LHC_EPOCHS, runner=runner)
         model = with_points_from(tagger, lhc_ttbar(samples, runner), "ttbar, detector lhc")
         summary = "Attention over a jet's tracks, trained over many LHC and e+e- detectors"
-        sample = "the corpus: ttbar, Z', QCD, Z and ZH, each file in a detector of its own"
+        trained_on = "the corpus: ttbar, Z', QCD, Z and ZH, each file in a detector of its own"
     else:
         model = train_tev("both", samples, runner).file
         summary = "Attention over the tracks and pixel hits of TeV jets"
-        sample = f"QCD and b dijets from 0.7 to 6 TeV in pixel4, by Geant4 with pile-up {PILEUP:g}"
+        trained_on = f"QCD and b dijets of 0.7 to 6 TeV in pixel4, with pile-up {PILEUP:g}"
     origin = {
-        "sample": sample,
+        "sample": trained_on,
         "remake": f"bness remake {name} -o {name}.bness",
         "weak_points": _WEAK_POINTS[name],
     }

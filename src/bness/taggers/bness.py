@@ -112,7 +112,7 @@ def _highest(scores: Array, offsets: Array) -> Array:
 
 def jet_scores(network: Network, features: Columns) -> Array:
     """A jet without tracks gets -1, not the network's prior, which would pass loose cuts."""
-    scores = network(features)["score"]
+    scores: Array = network(features)["score"]
     scores[features["track_score_0"] <= -1] = -1
     return scores
 

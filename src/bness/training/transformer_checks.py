@@ -32,7 +32,7 @@ class Trial:
         chances = np.column_stack([found[f"p_{name}"] for name in CLASSES]) + 1e-12
         # The graph calls an empty jet light by decree. Its loss is that of the prior alone.
         names = input_names(network.settings)["jet"]
-        counts = [names.index(name) for name in evidence_inputs(network.settings)]
+        counts = np.flatnonzero(np.isin(names, evidence_inputs(network.settings)))
         chances[~examples.inputs.jets[np.ix_(rows, counts)].any(axis=1)] = 1
         chances = chances * np.exp(priors[rows].astype(np.float64))
         loss = np.log(chances.sum(axis=1) / chances[np.arange(len(rows)), jets["label"]])

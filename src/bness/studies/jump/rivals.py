@@ -63,5 +63,5 @@ def optimised_cuts(train: Columns, test: Columns) -> list[Array]:
             cost, bounds, (target,), maxfun=_TRIALS, initial_temp=50, no_local_search=True,
             seed=0, x0=np.full(len(side), -0.1),
         ).x  # fmt: skip
-        passing.append((thresholds(depths) <= (x_test * side).T).all(axis=0))
+        passing.append(np.asarray((thresholds(depths) <= (x_test * side).T).all(axis=0)))
     return passing
