@@ -94,8 +94,9 @@ def rates(path, output):
 
 
 def against_uproot(files, output):
-    _, floor, _ = min(timed("-c", READ, *files) for _ in range(2))
-    _, ours, _ = min(tag_command(files, output) for _ in range(2))
+    """In turns, so that a change in the machine's load meets both."""
+    turns = [(timed("-c", READ, *files)[1], tag_command(files, output)[1]) for _ in range(3)]
+    floor, ours = np.min(turns, axis=0)
     print(
         f"tag on {len(files)} files: {ours:.1f} s, uproot alone {floor:.1f} s: "
         f"{ours / floor:.2f} times as long, start-up included"

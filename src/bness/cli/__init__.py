@@ -15,6 +15,7 @@ import typer
 from bness import __version__
 from bness.cli.terminal import say_notes
 from bness.support.errors import BnessError
+from bness.support.runner import collect_garbage_rarely
 
 _COMMANDS = (
     "demo",
@@ -63,6 +64,7 @@ def main() -> None:
     # Work is spread over processes, where idle BLAS threads would only compete with it.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ["BNESS_OWNS_PROCESS"] = "1"  # See reco/jit.py.
+    collect_garbage_rarely()
     try:
         app(prog_name="bness")
     except BnessError as error:

@@ -1,5 +1,7 @@
 """Runs tasks here, in local processes or on a Dask cluster, and yields results in order."""
 
+import atexit
+import gc
 import multiprocessing
 import os
 import signal
@@ -26,8 +28,15 @@ def silent(stage: str, fraction: float, remark: str) -> None:
     """The progress callback that shows nothing."""
 
 
+def collect_garbage_rarely() -> None:
+    """For processes of our own. Imports and ROOT trees make many objects, and little garbage."""
+    gc.set_threshold(50_000, 5, 5)
+    atexit.register(gc.freeze)
+
+
 def _serve_parent() -> None:
     """Leave Ctrl-C to the parent, and do not outlive it."""
+    collect_garbage_rarely()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
     def watch() -> None:
