@@ -112,7 +112,7 @@ def _highest(scores: Array, offsets: Array) -> Array:
 
 def jet_scores(network: Network, features: Columns) -> Array:
     """A jet without tracks gets -1, not the network's prior, which would pass loose cuts."""
-    scores: Array = network(features)["score"]
+    scores = network(features)["score"]
     scores[features["track_score_0"] <= -1] = -1
     return scores
 
@@ -120,7 +120,8 @@ def jet_scores(network: Network, features: Columns) -> Array:
 def track_status(tracks: JetTracks) -> Array:
     """The status bits that track selection gives each jet."""
     status: Array = (tracks.counts == 0) * Status.NO_TRACKS
-    return status | tracks.has_bad_track * Status.BAD_TRACKS
+    status |= tracks.has_bad_track * Status.BAD_TRACKS
+    return status
 
 
 class Bness(Tagger):
