@@ -24,7 +24,7 @@ def calibration_config(folder, copies):
 
 def commands(folder, source, size):
     files = [source] * 2 * size
-    process = ("--process", "ttbar", "--pythia", "PartonLevel:MPI = off")
+    process = ("--process", "ttbar", "--detector", "lhc", "--pythia", "PartonLevel:MPI = off")
     return [
         ("tag", *files, "-o", folder / "jets.parquet"),
         ("evaluate", *files, "-o", folder / "evaluation"),

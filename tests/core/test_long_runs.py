@@ -60,16 +60,11 @@ def wait_for(condition):
 def long_run(inputs, output, *options):
     """A command that is still writing when this returns."""
     (inputs / "many.txt").write_text("a.parquet\n" * 3000)
-    command = [sys.executable, "-m", "bness", "tag", inputs / "many.txt", "-o", output]
-    command += ["--model", MODEL, *options]
-    process = subprocess.Popen(
-        command,
-        stderr=subprocess.PIPE,
-        text=True,
-        start_new_session=True,
-        # A shell's background jobs, and so their children, ignore Ctrl-C.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    )
+    # A shell's background jobs, and so their children, would ignore Ctrl-C.
+    start = "import signal, bness.cli; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    command = [sys.executable, "-c", f"{start}; bness.cli.main()", "tag", inputs / "many.txt"]
+    command += ["-o", output, "--model", MODEL, *options]
+    process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True)
     wait_for(lambda: process.poll() is not None or any(output.parent.glob(".bness-*/partial")))
     assert process.poll() is None
     return process

@@ -16,6 +16,7 @@ from toy_hits import PIXEL4
 import bness
 from bness.detector.description import presets
 from bness.detector.pixels import Pixels
+from bness.performance.working_points import by_flavour
 from bness.simulation import recipe
 from bness.simulation.charged import Charged
 from bness.simulation.geant4 import transport
@@ -74,6 +75,15 @@ def test_the_shipped_networks_beat_the_cut_under_pileup(files):
     jets = Jets.of(files[45], models).equalised()
     for name in models:
         assert matched_mistag(jets, name) < 0.5 * matched_mistag(jets, "max_jump")
+
+
+def test_the_transformer_rejects_five_times_as_many_light_jets_as_the_network(files):
+    events, mistags = bness.read(files[45]), []
+    for name in ("transformer-tev", "jump-ann"):
+        scores = bness.load_model(name).judge(events).jets["score"]
+        classes = by_flavour(scores, ak.flatten(events.jets.flavour).to_numpy())
+        mistags.append(classes["light"].efficiency(classes["b"].cut_nearest(0.5)).value)
+    assert 5 * mistags[0] < mistags[1]
 
 
 def test_pileup_adds_hits_and_tracks_to_the_same_jets(files):

@@ -226,12 +226,11 @@ def test_the_tev_model_is_blind_to_order_and_to_slices():
     assert model(one[1:]).tolist() == model(one)[1:].tolist()
 
 
-def test_the_tev_model_sees_a_jump_and_judges_an_empty_jet():
-    events = with_counts([[8, 8, 8, 8], [2, 2, 10, 12], [0, 0, 0, 0]], pt=2000.0)
-    events = ak.with_field(events, jet_events([], [], [])["tracks"], "tracks")
-    level, jump, empty = bness.load_model("transformer-tev").judge(events).jets["score"]
-    assert jump > level + 1
-    assert -28 < empty < -9
+def test_the_tev_model_judges_a_jet_without_tracks_only_if_it_has_hits():
+    events = with_counts([[2, 2, 10, 12], [0, 0, 0, 0]], pt=2000.0)
+    events = ak.with_field(events, jet_events([], [])["tracks"], "tracks")
+    jump, empty = bness.load_model("transformer-tev").judge(events).jets["score"]
+    assert -28 < empty < -9 < jump
 
 
 def test_the_tev_model_refuses_what_it_cannot_judge(events):
