@@ -13,6 +13,7 @@ import pytest
 
 import bness
 from bness.readers.files import expand
+from bness.readers.table import failing_by_name
 
 MODEL = "bness-lhc"
 SKIP = bness.ReadOptions(skip_bad_files=True)
@@ -154,6 +155,45 @@ def test_a_signal_leaves_the_old_output(inputs, tmp_path, how):
     assert visible(tmp_path) == ["in", "jets.parquet"]
     assert any(tmp_path.glob(".bness-*")) == (how == signal.SIGKILL)
     assert not list(tmp_path.glob(".bness-*/*.*"))
+
+
+MISHANDLED = """
+import signal, weakref, bness.cli, bness.readers.files
+
+def wrapped():
+    try:
+        signal.raise_signal(signal.SIGTERM)
+    except KeyboardInterrupt as error:
+        raise SystemError("returned a result with an exception set") from error
+
+def blamed_on_the_file():
+    try:
+        signal.raise_signal(signal.SIGTERM)
+    except KeyboardInterrupt:
+        raise bness.BnessError("a.parquet: is damaged.") from None
+
+def dropped():
+    weakref.finalize(set(), signal.raise_signal, signal.SIGTERM)
+
+read, faults = bness.readers.files.Chunk.read, [{fault}]
+bness.readers.files.Chunk.read = lambda chunk: (faults and faults.pop()()) or read(chunk)
+bness.cli.main()
+"""
+
+
+@pytest.mark.parametrize("fault", ["wrapped", "blamed_on_the_file", "dropped"])
+def test_a_signal_stops_the_run_whatever_a_library_makes_of_it(inputs, tmp_path, fault):
+    (output := tmp_path / "jets.parquet").write_text("old")
+    command = [sys.executable, "-c", MISHANDLED.format(fault=fault), "tag", inputs, "-o", output]
+    done = subprocess.run([*command, "--model", MODEL, "--skip-bad-files"], capture_output=True)
+    assert (done.returncode, done.stderr) == (130, b"")
+    assert output.read_bytes() == b"old"
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["in", output.name]
+
+
+def test_a_wrapped_interrupt_is_not_taken_for_a_damaged_file():
+    with pytest.raises(KeyboardInterrupt), failing_by_name("a.root"):
+        raise ImportError("initialization failed") from KeyboardInterrupt()
 
 
 def test_a_killed_worker_stops_the_run_with_no_output(inputs, tmp_path):

@@ -6,13 +6,13 @@ so that ``--help`` stays quick.
 
 import importlib
 import os
-import signal
 import sys
 from typing import Annotated
 
 import typer
 
 from bness import __version__
+from bness.cli.signals import stopping_on_signals
 from bness.cli.terminal import say_notes
 from bness.support.errors import BnessError
 from bness.support.runner import collect_garbage_rarely
@@ -59,13 +59,12 @@ def _before_command(
 
 def main() -> None:
     """Run the command line. A fault in the input ends it with a message and no traceback."""
-    # A batch system's SIGTERM should clean up as Ctrl-C does.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Work is spread over processes, where idle BLAS threads would only compete with it.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ["BNESS_OWNS_PROCESS"] = "1"  # See reco/jit.py.
     collect_garbage_rarely()
     try:
-        app(prog_name="bness")
+        with stopping_on_signals():
+            app(prog_name="bness")
     except BnessError as error:
         sys.exit(str(error))

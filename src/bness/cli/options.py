@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
+from bness.cli.signals import interruptible
 from bness.cli.terminal import progress_display
 from bness.support.runner import Runner
 
@@ -64,7 +65,7 @@ def shared_options(command: Callable[..., None]) -> Callable[..., None]:
             given["options"] = ReadOptions(**values["options"])
         with progress_display() as progress:
             if "runner" in values:
-                given["runner"] = Runner(**values["runner"], progress=progress)
+                given["runner"] = Runner(**values["runner"], progress=interruptible(progress))
             command(**given)
 
     parameters = [parameter for name, parameter in own.items() if name not in groups]

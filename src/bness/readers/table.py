@@ -22,6 +22,8 @@ def failing_by_name(name: object) -> Iterator[None]:
     except (BnessError, MemoryError):
         raise
     except Exception as error:
+        if isinstance(error.__cause__, KeyboardInterrupt):  # Compiled code wraps Ctrl-C.
+            raise error.__cause__ from None
         cause = (str(error).strip().splitlines() or [type(error).__name__])[0][:160]
         raise BnessError(f"{name}: is truncated or damaged ({cause}).") from None
 
