@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import awkward as ak
 import numpy as np
 import pytest
@@ -43,6 +45,14 @@ def gun(detector, pt, z=0.0, events=400, each=15):
         np.zeros(count, np.int64),
     )
     return reconstruct(charged, events, detector, rng)
+
+
+def test_rounding_decides_no_track(tops, cdf_events):
+    """Processors differ in the last bits, and one hit more would shift every later draw."""
+    nudged = replace(tops.particles, momentum=tops.particles.momentum * (1 + 1e-15))
+    events = respond(replace(tops, particles=nudged), CDF, np.random.default_rng(6))
+    assert ak.array_equal(events.tracks.silicon_hits, cdf_events.tracks.silicon_hits)
+    assert ak.almost_equal(events.jets.pt, cdf_events.jets.pt)
 
 
 def test_cdf_events_have_the_papers_impact_parameter_resolutions(tops):

@@ -16,6 +16,8 @@ from bness.support.arrays import Array, offsets_of
 
 _FILLED = (0, 1, 2, 3, 4, res.D0_PHI, res.D0_QPT, res.PHI_QPT, res.Z0_COT)
 _SOFT_ELECTRON_PT = 2.0
+_ON_A_LAYER = 1e-6
+"""In mm. Far above rounding, which differs between processors and so must decide no hit."""
 _FAKE_WIDTH = 8.0
 """How many stated errors a fake track's impact parameters are off by, on average."""
 
@@ -93,8 +95,8 @@ def _find(
         return found, spreads, np.full(len(born), silicon.sum())
 
     paths = _paths(helices, layers, field)
-    hit = (paths > born[:, None]) & (layers[:, res.RADIUS] < charged.end_radius[:, None] + 1e-6)
-    hit &= rng.random(hit.shape, np.float32) < layers[:, res.EFFICIENCY]
+    hit = rng.random(paths.shape, np.float32) < layers[:, res.EFFICIENCY] * _reach(paths, born)
+    hit &= layers[:, res.RADIUS] < charged.end_radius[:, None] + _ON_A_LAYER
     attached = hit[:, silicon].sum(axis=1) >= tracker.min_silicon_hits
     attached &= rng.random(len(born)) < tracker.silicon_efficiency
     hit &= attached[:, None] | ~silicon
@@ -108,6 +110,16 @@ def _find(
     found &= rng.random(len(born)) < (1 - tracker.merge_loss) ** (shared == 2).sum(axis=1)
     spreads = _spreads(found, helices, paths, hit, shared, layers, floors, field)
     return found & np.isfinite(spreads.sum(axis=1)), spreads, silicon_hits
+
+
+def _reach(paths: Array, born: Array) -> Array:
+    """The chance to cross each sensor. One born in a layer starts behind it half of the time.
+
+    >>> _reach(np.array([[30.0, 50.0 - 1e-13, 90.0, np.nan]]), np.array([50.0]))
+    array([[0. , 0.5, 1. , 0. ]])
+    """
+    ahead = paths - born[:, None]
+    return np.select([ahead > _ON_A_LAYER, ahead > -_ON_A_LAYER], [1.0, 0.5])
 
 
 @kernel
