@@ -5,16 +5,14 @@ import re
 import shlex
 from pathlib import Path
 
-import awkward as ak
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
 import bness
 from bness.calibration.config import load_config
-from bness.calibration.objects import Reconstructed
 from bness.calibration.result import Calibration
-from bness.calibration.selection import select
+from bness.studies.closure import Closure
 from bness.studies.pseudo_data import degraded, make_example
 
 HOWTO = (Path(__file__).parents[2] / "docs" / "howto-calibrate.md").read_text()
@@ -41,33 +39,19 @@ def study(tmp_path_factory, run):
     return folder
 
 
-def in_region(study, file, region):
-    """The selected events of a file, with only the jets that the region measures, and scores."""
-    config, events = load_config(study / "calibration.toml"), bness.read(study / file)
-    found = Reconstructed.of(events, config.objects, config.met_significance, region)
-    selection = select(found, config, region, np.ones(len(events), bool))
-    events["jets"] = events.jets[ak.unflatten(selection.jets, ak.num(events.jets))]
-    events = events[selection.passed]
-    events["jets", "score"] = bness.load_model("bness-cdf")(events)
-    return events
-
-
-def true_scores(study, names, region, b):
-    jets = [ak.flatten(in_region(study, f"truth/{name}.parquet", region).jets) for name in names]
-    return np.concatenate([own.score[(own.flavour == 5) == b].to_numpy() for own in jets])
+@pytest.fixture(scope="module")
+def closure(study):
+    return Closure.of(study)
 
 
 def distance_from_one(found):
     return max(abs(found.s_e - 1) / found.sigma_s_e, abs(found.s_m - 1) / found.sigma_s_m)
 
 
-def test_the_true_factors_come_back_and_one_is_far_from_one(study):
-    calibration = bness.load_calibration(study / "results")
-    b = true_scores(study, ("ttbar", "w_jets"), "top", True)
-    others = true_scores(study, ("z_jets",), "z_plus_jet", False)
-    points = calibration.working_points.values()
+def test_the_true_factors_come_back_and_one_is_far_from_one(study, closure):
+    points = bness.load_calibration(study / "results").working_points.values()
     for cut, found in ((point.cut, point.methods["direct"]) for point in points):
-        s_e, s_m = np.mean(b >= cut) / found.e_mc, np.mean(others >= cut) / found.m_mc
+        s_e, s_m = closure.true_factors(found, cut)
         print(cut, s_e, found.s_e, found.sigma_s_e, s_m, found.s_m, found.sigma_s_m)
         assert abs(found.s_e - s_e) < 2.5 * found.sigma_s_e
         assert abs(found.s_m - s_m) < 2.5 * found.sigma_s_m
@@ -81,7 +65,7 @@ def test_the_report_has_cut_flows_both_methods_and_the_plots(study):
     assert report.count("<img") >= 9
 
 
-def test_weights_bring_the_tags_per_event_onto_the_pseudo_datas(study):
+def test_weights_bring_the_tags_per_event_onto_the_pseudo_datas(study, closure):
     # A factor for all jets, since these samples are too small for bins at the medium point.
     content = bness.load_calibration(study / "results").model_dump()
     point = content["working_points"]["M"]
@@ -89,23 +73,9 @@ def test_weights_bring_the_tags_per_event_onto_the_pseudo_datas(study):
     content |= {"pt_edges": [20, 1000], "abs_eta_edges": [0, 2], "working_points": {"M": point}}
     calibration = Calibration.model_validate(content)
 
-    def tags(events, weights=None):
-        counts = ak.to_numpy(ak.sum(events.jets.score >= point["cut"], axis=1))
-        return np.bincount(counts.clip(0, 2), weights, 3)
-
-    data, plain, weighted, squares = tags(in_region(study, "data/top.parquet", "top")), 0, 0, 0
-    for name, scale in (("ttbar", 1 / 2), ("w_jets", 1 / 1.5)):
-        events = in_region(study, f"simulation/{name}.parquet", "top")
-        maps = bness.efficiency_maps(events, calibration)
-        w = scale * bness.event_weights(events, calibration, maps)["central"]
-        plain, weighted = plain + scale * tags(events), weighted + tags(events, w)
-        squares += tags(events, w**2)
-
-    def chi2(simulated):
-        return np.sum((data - simulated * data.sum() / simulated.sum()) ** 2 / (data + squares))
-
-    print(data, plain, weighted, chi2(plain), chi2(weighted))
-    assert chi2(weighted) < min(9, chi2(plain) / 2)
+    data, plain, weighted = closure.tags_per_event(calibration, "M")
+    print(data.counts, plain.chi2(data), weighted.chi2(data))
+    assert weighted.chi2(data) < min(9, plain.chi2(data) / 2)
 
 
 def test_the_howtos_python_gives_the_weights_that_tag_wrote(study):

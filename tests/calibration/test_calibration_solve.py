@@ -149,6 +149,21 @@ def test_two_jets_that_always_agree_count_as_one():
         assert method(*regions(paired)).sigma_s_e == pytest.approx(expected, rel=1e-3)
 
 
+def test_the_default_charm_error_covers_charm_that_follows_the_b_jets():
+    s_m, s_e, content = 1.4, 0.9, copy.deepcopy(SIMPLE_COUNTS)
+    for region, charm in (("z_plus_jet", 4), ("top", 40)):
+        (sample,) = content[region]["mc"].values()
+        tagged = s_m * sample["non_b_tagged"] + s_e * (sample["b_tagged"] + charm)
+        sample |= {"charm": 100, "charm_tagged": charm}
+        sample["non_b_tagged"] += charm
+        content[region]["data"]["tagged"] = round(tagged)
+    found = solve(*regions(content))
+    assert found.s_e - s_e < -0.03
+    # The bias itself widens the measured gap, so the error comes out a little above it.
+    assert 1 < found.shifts["charm_subtraction"].s_e / (found.s_e - s_e) < 1.25
+    assert 1 < found.sigma_charm / (found.s_m - s_e) < 1.25
+
+
 def test_separate_charm_widens_the_errors_and_gets_a_factor_in_the_fit():
     content = changed(SIMPLE_COUNTS, ("charm_relative_uncertainty", 0.4))
     content["top"]["mc"]["ttbar"] |= {"charm": 50, "charm_tagged": 2}

@@ -69,13 +69,12 @@ def contraction(matrix: Array) -> float:
 def charm_spread(s_m: float, s_e: float, relative: float | None) -> float:
     """How far charm's factor may lie from s_m, given as a share of s_m or else estimated.
 
-    A charm jet is tagged like a light jet or like a b jet, so its factor lies anywhere from s_m
-    to s_e, at a root mean square distance of the gap over sqrt(3). The floor is for effects that
-    hit charm hardest, such as lost tracks.
+    Most tagged charm jets have a real lifetime, so their factor tends to follow s_e and not s_m.
+    One sigma therefore spans the whole gap. The floor is for effects that hit charm hardest.
     """
     if relative is not None:
         return relative * abs(s_m)
-    return float(max(abs(s_m - s_e) / np.sqrt(3), MIN_CHARM_UNCERTAINTY * abs(s_m)))
+    return float(max(abs(s_m - s_e), MIN_CHARM_UNCERTAINTY * abs(s_m)))
 
 
 def rate_gradient(sums: Array, s_m: float, s_e: float) -> Array:

@@ -1,0 +1,113 @@
+"""A calibration on pseudo-data, against the truth that `make_example` kept."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import awkward as ak
+import numpy as np
+
+from bness.calibration.config import load_config
+from bness.calibration.counts import TOP, Z
+from bness.calibration.maps import calibrated_cuts
+from bness.calibration.objects import Reconstructed
+from bness.calibration.result import Calibration, Factors
+from bness.calibration.selection import select
+from bness.calibration.weights import event_weights
+from bness.events.model import Events, Flavour, flat
+from bness.readers.files import read
+from bness.studies.pseudo_data import COMPONENTS, CONFIG
+from bness.support.arrays import Array
+from bness.taggers.catalogue import load_model
+from bness.workflows.efficiency_maps import efficiency_maps
+
+_MOST_TAGS = 3
+
+
+def _processes(region: str) -> list[str]:
+    return [name for name, part in COMPONENTS.items() if part.region == region]
+
+
+def _measured(folder: Path, file: str, region: str) -> Events:
+    """The selected events of a file, with only the jets that the region measures, and scores."""
+    config, events = load_config(folder / CONFIG), read(folder / file)
+    found = Reconstructed.of(events, config.objects, config.met_significance, region)
+    selection = select(found, config, region, np.ones(len(events), bool))
+    events["jets"] = events["jets"][ak.unflatten(selection.jets, ak.num(events["jets"]))]
+    events = events[selection.passed]
+    events["jets", "score"] = load_model(str(config.model))(events)
+    return events
+
+
+@dataclass(frozen=True)
+class Tags:
+    """Events by their number of tagged jets."""
+
+    counts: Array
+    variances: Array
+    shifts: Array
+    """A row for each source of error in the weights: half of its up minus its down."""
+
+    def chi2(self, data: Self, with_shifts: bool = False) -> float:
+        """Of the shapes. Statistical errors alone are the stricter test."""
+        scale = data.counts.sum() / self.counts.sum()
+        covariance = np.diag(self.variances) + with_shifts * self.shifts.T @ self.shifts
+        gap = data.counts - scale * self.counts
+        return float(gap @ np.linalg.solve(np.diag(data.variances) + scale**2 * covariance, gap))
+
+
+def _tags(samples: list[Events], cut: float, weights: Sequence[Mapping[str, Array]]) -> Tags:
+    scores = ak.concatenate([events["jets", "score"] for events in samples])
+    tags = ak.to_numpy(ak.sum(scores >= cut, axis=1)).clip(0, _MOST_TAGS)
+
+    def filled(variation: str, power: int = 1) -> Array:
+        joined = np.concatenate([own[variation] for own in weights])
+        return np.bincount(tags, joined**power, _MOST_TAGS + 1)
+
+    sources = [name.removeprefix("up_") for name in weights[0] if name.startswith("up_")]
+    shifts = [(filled(f"up_{name}") - filled(f"down_{name}")) / 2 for name in sources]
+    return Tags(filled("central"), filled("central", 2), np.reshape(shifts, (-1, _MOST_TAGS + 1)))
+
+
+@dataclass(frozen=True)
+class Closure:
+    """Each process's selected events."""
+
+    data: dict[str, Events]
+    simulation: dict[str, Events]
+
+    @classmethod
+    def of(cls, folder: Path) -> Self:
+        data, simulation = (
+            {n: _measured(folder, f"{kind}/{n}.parquet", c.region) for n, c in COMPONENTS.items()}
+            for kind in ("truth", "simulation")
+        )
+        return cls(data, simulation)
+
+    def true_factors(self, found: Factors, cut: float) -> tuple[float, float]:
+        """s_e in the ttbar region and s_m in the Z region, from the pseudo-data's labels."""
+
+        def rate(region: str, b: bool) -> float:
+            own = ak.concatenate([self.data[name]["jets"] for name in _processes(region)])
+            jets, _ = flat(own, ("flavour", "score"))
+            return float(np.mean(jets["score"][(jets["flavour"] == Flavour.B) == b] >= cut))
+
+        return rate(TOP, True) / found.e_mc, rate(Z, False) / found.m_mc
+
+    def tags_per_event(self, calibration: Calibration, point: str) -> tuple[Tags, Tags, Tags]:
+        """In the ttbar region: the pseudo-data, the simulation, and the weighted simulation."""
+        cut, names = calibrated_cuts(calibration)[point], _processes(TOP)
+        data, simulation = ([own[name] for name in names] for own in (self.data, self.simulation))
+        plain, weighted = [], []
+        for name, events in zip(names, simulation, strict=True):
+            scale = np.full(len(events), 1 / COMPONENTS[name].simulated)
+            found = event_weights(events, calibration, efficiency_maps(events, calibration), point)
+            plain.append({"central": scale})
+            weighted.append({variation: scale * weights for variation, weights in found.items()})
+        once = [{"central": np.ones(len(events))} for events in data]
+        return (
+            _tags(data, cut, once),
+            _tags(simulation, cut, plain),
+            _tags(simulation, cut, weighted),
+        )
