@@ -158,7 +158,9 @@ def test_a_signal_leaves_the_old_output(inputs, tmp_path, how):
 
 
 MISHANDLED = """
-import signal, weakref, bness.cli, bness.readers.files
+import atexit, os, signal, weakref, bness.cli, bness.readers.files
+
+atexit.register(os.abort)  # As JAX does, if it is compiling when Python shuts down.
 
 def wrapped():
     try:

@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from bness import __version__
-from bness.cli.signals import stopping_on_signals
+from bness.cli.signals import run_until_signal
 from bness.cli.terminal import say_notes
 from bness.support.errors import BnessError
 from bness.support.runner import collect_garbage_rarely
@@ -64,7 +64,6 @@ def main() -> None:
     os.environ["BNESS_OWNS_PROCESS"] = "1"  # See reco/jit.py.
     collect_garbage_rarely()
     try:
-        with stopping_on_signals():
-            app(prog_name="bness")
+        run_until_signal(lambda: app(prog_name="bness"))
     except BnessError as error:
         sys.exit(str(error))

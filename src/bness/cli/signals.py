@@ -4,10 +4,11 @@ Python raises the interrupt at any line. Numba and extension modules that are be
 it into other errors, and a finaliser drops it, so the signal is remembered as well as raised.
 """
 
+import gc
+import os
 import signal
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 from bness.support.runner import Progress
 
@@ -21,17 +22,20 @@ def _interrupt(number: int, frame: object) -> None:
     raise KeyboardInterrupt
 
 
-@contextmanager
-def stopping_on_signals() -> Iterator[None]:
-    """After a signal, the block unwinds and the process exits with no traceback."""
+def run_until_signal(command: Callable[[], object]) -> None:
+    """After a signal, the command unwinds and the process exits with no traceback."""
     for number in (signal.SIGINT, signal.SIGTERM):
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _interrupt)
     try:
-        yield
-    finally:
-        if _received:
-            sys.exit(_INTERRUPTED)
+        command()
+    except BaseException:
+        if not _received:
+            raise
+    if _received:
+        gc.collect()  # Closes suspended generators, which hold workers and scratch folders.
+        sys.stdout.flush()
+        os._exit(_INTERRUPTED)  # Python's own shutdown crashes a JAX thread that still compiles.
 
 
 def interruptible(progress: Progress) -> Progress:
