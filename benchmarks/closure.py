@@ -15,7 +15,7 @@ def check(folder, size):
     if not (folder / CONFIG).exists():
         make_example(folder, size, keep_truth=True, runner=bness.Runner(2))
     calibration, closure = bness.calibrate(folder / CONFIG, folder / "results"), Closure.of(folder)
-    print(f"Size {size:g}, events:", {name: len(events) for name, events in closure.data.items()})
+    print(f"Size {size:g}, events:", {name: len(events) for name, events in closure.truth.items()})
     for name, point in calibration.working_points.items():
         found = point.methods["direct"]
         s_e, s_m = closure.true_factors(found, point.cut)

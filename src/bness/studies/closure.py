@@ -8,7 +8,7 @@ from typing import Self
 import awkward as ak
 import numpy as np
 
-from bness.calibration.config import load_config
+from bness.calibration.config import Config, load_config
 from bness.calibration.counts import TOP, Z
 from bness.calibration.maps import calibrated_cuts
 from bness.calibration.objects import Reconstructed
@@ -19,6 +19,7 @@ from bness.events.model import Events, Flavour, flat
 from bness.readers.files import read
 from bness.studies.pseudo_data import COMPONENTS, CONFIG
 from bness.support.arrays import Array
+from bness.taggers.base import Tagger
 from bness.taggers.catalogue import load_model
 from bness.workflows.efficiency_maps import efficiency_maps
 
@@ -29,14 +30,13 @@ def _processes(region: str) -> list[str]:
     return [name for name, part in COMPONENTS.items() if part.region == region]
 
 
-def _measured(folder: Path, file: str, region: str) -> Events:
+def _measured(events: Events, region: str, config: Config, model: Tagger) -> Events:
     """The selected events of a file, with only the jets that the region measures, and scores."""
-    config, events = load_config(folder / CONFIG), read(folder / file)
     found = Reconstructed.of(events, config.objects, config.met_significance, region)
     selection = select(found, config, region, np.ones(len(events), bool))
     events["jets"] = events["jets"][ak.unflatten(selection.jets, ak.num(events["jets"]))]
     events = events[selection.passed]
-    events["jets", "score"] = load_model(str(config.model))(events)
+    events["jets", "score"] = model(events)
     return events
 
 
@@ -72,24 +72,31 @@ def _tags(samples: list[Events], cut: float, weights: Sequence[Mapping[str, Arra
 
 @dataclass(frozen=True)
 class Closure:
-    """Each process's selected events."""
+    """Selected events: the ttbar region's pseudo-data, and each process's with labels."""
 
-    data: dict[str, Events]
+    top_data: Events
+    truth: dict[str, Events]
     simulation: dict[str, Events]
 
     @classmethod
     def of(cls, folder: Path) -> Self:
-        data, simulation = (
-            {n: _measured(folder, f"{kind}/{n}.parquet", c.region) for n, c in COMPONENTS.items()}
+        config = load_config(folder / CONFIG)
+        model = load_model(str(config.model))
+
+        def measured(kind: str, name: str, region: str) -> Events:
+            return _measured(read(folder / kind / f"{name}.parquet"), region, config, model)
+
+        truth, simulation = (
+            {name: measured(kind, name, part.region) for name, part in COMPONENTS.items()}
             for kind in ("truth", "simulation")
         )
-        return cls(data, simulation)
+        return cls(measured("data", TOP, TOP), truth, simulation)
 
     def true_factors(self, found: Factors, cut: float) -> tuple[float, float]:
         """s_e in the ttbar region and s_m in the Z region, from the pseudo-data's labels."""
 
         def rate(region: str, b: bool) -> float:
-            own = ak.concatenate([self.data[name]["jets"] for name in _processes(region)])
+            own = ak.concatenate([self.truth[name]["jets"] for name in _processes(region)])
             jets, _ = flat(own, ("flavour", "score"))
             return float(np.mean(jets["score"][(jets["flavour"] == Flavour.B) == b] >= cut))
 
@@ -98,16 +105,15 @@ class Closure:
     def tags_per_event(self, calibration: Calibration, point: str) -> tuple[Tags, Tags, Tags]:
         """In the ttbar region: the pseudo-data, the simulation, and the weighted simulation."""
         cut, names = calibrated_cuts(calibration)[point], _processes(TOP)
-        data, simulation = ([own[name] for name in names] for own in (self.data, self.simulation))
+        simulation = [self.simulation[name] for name in names]
         plain, weighted = [], []
         for name, events in zip(names, simulation, strict=True):
             scale = np.full(len(events), 1 / COMPONENTS[name].simulated)
             found = event_weights(events, calibration, efficiency_maps(events, calibration), point)
             plain.append({"central": scale})
             weighted.append({variation: scale * weights for variation, weights in found.items()})
-        once = [{"central": np.ones(len(events))} for events in data]
         return (
-            _tags(data, cut, once),
+            _tags([self.top_data], cut, [{"central": np.ones(len(self.top_data))}]),
             _tags(simulation, cut, plain),
             _tags(simulation, cut, weighted),
         )
