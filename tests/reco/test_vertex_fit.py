@@ -9,13 +9,22 @@ from hypothesis import strategies as st
 from bness.reco.helix import curvature, delta_r2, transport
 from bness.reco.jet_tracks import select_tracks
 from bness.reco.v0 import find_v0s
-from bness.reco.vertex import CONVERGED, fit_dropping_worst, fit_vertex, jet_vertices, new_fit
+from bness.reco.vertex import fit_vertices, jet_vertices
 
 
 def vertex_of(events):
     tracks = select_tracks(events, 0.4, 0.4)
     vertex, inside = jet_vertices(tracks, np.ones(len(tracks.jet), bool), 50.0)
     return {name: column[0] for name, column in vertex.items()}, inside
+
+
+def fitted(helices, covariances, sets, field, max_chi2=np.inf):
+    """Equal sets of tracks, from a row of parameters and a covariance matrix for each track."""
+    errors, (i, j) = np.sqrt(np.diagonal(covariances, axis1=1, axis2=2)), np.triu_indices(5, 1)
+    spread = np.hstack([errors, covariances[:, i, j] / (errors[:, i] * errors[:, j])])
+    blocks = np.ascontiguousarray(helices.T), np.ascontiguousarray(spread.T, np.float32)
+    offsets = np.arange(sets + 1) * (len(helices) // sets)
+    return fit_vertices(*blocks, offsets, np.full(sets, float(field)), max_chi2)
 
 
 def straight_pair():
@@ -42,12 +51,13 @@ def test_d0_is_positive_for_tracks_that_cross_the_jet_ahead(x, d0):
 
 
 def test_two_straight_tracks_have_the_closed_form_errors():
-    tracks, fit = select_tracks(jet_events(straight_pair(), field=0), 0.4, 0.4), new_fit(2)
-    fit.par[:], fit.use[:] = tracks.helix.T, True
-    fit.cov[:] = np.diag([0.02, 0, 0, 0.05, 0]) ** 2
-    assert fit_vertex(fit, 2, 0.0) == CONVERGED
-    assert fit.position == pytest.approx([3, 0, 0], abs=1e-5)
-    assert np.sqrt(np.diag(fit.covariance))[:2] == pytest.approx([0.1417, 0.0142], abs=5e-5)
+    tracks = select_tracks(jet_events(straight_pair(), field=0), 0.4, 0.4)
+    helix, spread = tracks.blocks(np.arange(2))
+    spread[:5] = np.array([[0.02], [0], [0], [0.05], [0]])
+    fit = fit_vertices(helix, spread, tracks.offsets, np.zeros(1))
+    assert fit.position[:, 0] == pytest.approx([3, 0, 0], abs=1e-5)
+    errors = np.sqrt(np.diag(fit.covariance[..., 0]))
+    assert errors[:2] == pytest.approx([0.1417, 0.0142], abs=5e-5)
     vertex, _ = vertex_of(jet_events(straight_pair(), field=0))
     assert vertex["lxy_significance"] == pytest.approx(21.2, abs=0.05)
 
@@ -83,32 +93,31 @@ def test_the_fit_matches_that_of_delphes(data):
     assert len(reference["cases"]) == 300
     for case in reference["cases"]:
         count, expected = len(case["tracks"]), case["fit"]
-        fit = new_fit(count)
-        fit.par[:] = [one["par"] * scale for one in case["tracks"]]
-        fit.cov[:] = [one["cov"] * np.outer(scale, scale) for one in case["tracks"]]
-        fit.use[:] = True
-        assert fit_dropping_worst(fit, count, field, np.inf) == count
-        miss = fit.position - expected["position"]
+        helices = np.array([one["par"] * scale for one in case["tracks"]])
+        covariances = np.array([one["cov"] * np.outer(scale, scale) for one in case["tracks"]])
+        fit = fitted(helices, covariances, 1, field)
+        assert fit.tracks == [count]
+        miss, covariance = fit.position[:, 0] - expected["position"], fit.covariance[..., 0]
         assert np.sqrt(miss @ np.linalg.solve(expected["cov"], miss)) < 0.01
-        assert np.diag(fit.covariance) == pytest.approx(np.diag(expected["cov"]), rel=0.01)
+        assert np.diag(covariance) == pytest.approx(np.diag(expected["cov"]), rel=0.01)
         assert fit.chi2 == pytest.approx(expected["track_chi2"], rel=1e-3, abs=1e-3)
 
 
 def test_pulls_on_gaussian_tracks_have_unit_width():
-    rng, fit, pulls, chi2 = np.random.default_rng(1), new_fit(4), [], []
+    rng, points, helices = np.random.default_rng(1), [], []
     errors, correlation = np.array([0.03, 8e-4, 2e-3, 0.06, 1e-3]), np.eye(5)
     for (i, j), value in {(0, 1): -0.9, (3, 4): -0.85, (0, 2): -0.3, (1, 2): 0.4}.items():
         correlation[i, j] = correlation[j, i] = value
-    fit.cov[:], fit.use[:] = correlation * np.outer(errors, errors), True
-    noise = rng.multivariate_normal(np.zeros(5), fit.cov[0], (6000, 4))
-    for shifts in noise:
-        at = (rng.uniform(0, 15), *rng.normal(0, 1, 2))
-        for i, one in enumerate(b_like(2.0, at)):
+    covariance = correlation * np.outer(errors, errors)
+    noise = rng.multivariate_normal(np.zeros(5), covariance, 6000 * 4)
+    for _ in range(6000):
+        points.append((rng.uniform(0, 15), *rng.normal(0, 1, 2)))
+        for one in b_like(2.0, points[-1]):
             qpt, cot = one["charge"] / one["pt"], np.sinh(one["eta"])
-            fit.par[i] = shifts[i] + (one["d0"], one["phi"], qpt, one["z0"], cot)
-        assert fit_dropping_worst(fit, 4, 2.0, 50.0) == 4
-        pulls.append((fit.position - at) / np.sqrt(np.diag(fit.covariance)))
-        chi2.append(fit.chi2.sum())
+            helices.append((one["d0"], one["phi"], qpt, one["z0"], cot))
+    fit = fitted(helices + noise, np.tile(covariance, (len(noise), 1, 1)), 6000, 2.0, 50.0)
+    assert fit.kept.all()
+    pulls, chi2 = (fit.position.T - points) / np.sqrt(np.diagonal(fit.covariance)), fit.total_chi2
     assert np.std(pulls, axis=0) == pytest.approx([1, 1, 1], abs=0.03)
     assert np.mean(pulls, axis=0) == pytest.approx([0, 0, 0], abs=0.05)
     assert np.mean(chi2) == pytest.approx(2 * 4 - 3, rel=0.03)

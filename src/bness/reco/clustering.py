@@ -165,7 +165,9 @@ def nearest_jets(
     columns = (objects["eta"], objects["phi"], jets["eta"], jets["phi"], jets["pt"])
     eta, phi, jet_eta, jet_phi, jet_pt = (np.asarray(column, np.float64) for column in columns)
     event, offsets = np.asarray(event, np.int64), np.asarray(offsets, np.int64)
-    return _nearest(event, eta, phi, offsets, jet_eta, jet_phi, jet_pt, float(radius or 0))
+    nearest = np.full(len(event), -1, np.int64)
+    _nearest(event, eta, phi, offsets, jet_eta, jet_phi, jet_pt, float(radius or 0), nearest)
+    return nearest
 
 
 @kernel
@@ -178,8 +180,8 @@ def _nearest(
     jet_phi: Array,
     jet_pt: Array,
     radius: float,
-) -> Array:
-    nearest = np.full(len(event), -1, np.int64)
+    nearest: Array,
+) -> None:
     for i in range(len(event)):
         least = np.inf
         for j in range(offsets[event[i]], offsets[event[i] + 1]):
@@ -191,7 +193,6 @@ def _nearest(
                 distance = -along / np.cosh(jet_eta[j])
             if distance < least:
                 least, nearest[i] = distance, j
-    return nearest
 
 
 def isolated_leptons(

@@ -6,12 +6,11 @@ of transverse path.
 """
 
 import math
-from typing import TypeVar, cast
+from typing import TypeVar
 
-import numba.extending
 import numpy as np
 
-from bness.reco.jit import F, inlined, kernel
+from bness.reco.jit import for_arrays_and_kernels, inlined, kernel
 from bness.support.arrays import Array
 
 GEV_PER_TESLA_MM = 0.299792458e-3
@@ -20,11 +19,7 @@ PION_MASS = 0.13957
 Angle = TypeVar("Angle", float, Array)
 
 
-def _for_arrays_and_kernels(function: F) -> F:
-    return cast(F, numba.extending.register_jitable(function))
-
-
-@kernel
+@for_arrays_and_kernels
 def curvature(qpt: float, field: float) -> float:
     """Signed inverse radius in 1/mm. Positive particles turn clockwise in a field along +z.
 
@@ -34,7 +29,7 @@ def curvature(qpt: float, field: float) -> float:
     return -GEV_PER_TESLA_MM * field * qpt
 
 
-@_for_arrays_and_kernels
+@for_arrays_and_kernels
 def wrap(angle: Angle) -> Angle:
     """The same angle, from -pi to pi. One that is there already keeps every bit.
 
@@ -47,7 +42,7 @@ def wrap(angle: Angle) -> Angle:
     return wrapped
 
 
-@kernel
+@for_arrays_and_kernels
 def delta_r2(eta1: float, phi1: float, eta2: float, phi2: float) -> float:
     """The square of the distance in (eta, phi)."""
     return (eta1 - eta2) ** 2 + wrap(phi1 - phi2) ** 2
@@ -76,10 +71,27 @@ def transport(
     derivatives by the old parameters and then by x, y and z. The formulas stay exact as the
     curvature goes to zero.
     """
+    return transport_along(
+        helix, math.sin(helix[1]), math.cos(helix[1]), field, x, y, z, moved, jacobian
+    )
+
+
+@inlined
+def transport_along(
+    helix: Array,
+    sin: float,
+    cos: float,
+    field: float,
+    x: float,
+    y: float,
+    z: float,
+    moved: Array,
+    jacobian: Array,
+) -> float:
+    """`transport`, for a caller that has the sine and the cosine of the helix's phi."""
     d0, phi, qpt, z0, cot = helix[0], helix[1], helix[2], helix[3], helix[4]
     per_qpt = curvature(1.0, field)
     rho = per_qpt * qpt
-    sin, cos = math.sin(phi), math.cos(phi)
     # The point, along and across the track at its old perigee, and then as seen from the
     # circle's centre in units of the radius.
     u = x * cos + y * sin

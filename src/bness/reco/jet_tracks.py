@@ -8,9 +8,9 @@ import numpy as np
 
 from bness.events.model import Columns, Events, flat, name_of
 from bness.reco.helix import delta_r2
-from bness.reco.jit import inner_kernel, kernel
-from bness.reco.tracks import KINEMATICS, SPREAD, pack_helix, pack_spread, usable
-from bness.support.arrays import Array, offsets_of, parents_of
+from bness.reco.jit import inlined, kernel
+from bness.reco.tracks import KINEMATICS, SPREAD, cot_theta, pack_helix, pack_spread, usable
+from bness.support.arrays import Array, count_in_lists, offsets_of, parents_of
 from bness.support.errors import BnessError
 from bness.support.public import public
 
@@ -34,8 +34,8 @@ class JetTracks:
     def where(self, keep: Array) -> "JetTracks":
         """The same jets with only the marked tracks."""
         rows = np.flatnonzero(keep)
-        tracks = {name: column[rows] for name, column in self.tracks.items()}
-        return replace(self, tracks=tracks, offsets=offsets_of(keep)[self.offsets])
+        tracks = {name: column.take(rows) for name, column in self.tracks.items()}
+        return replace(self, tracks=tracks, offsets=offsets_of(count_in_lists(keep, self.offsets)))
 
     @property
     def counts(self) -> Array:
@@ -46,13 +46,14 @@ class JetTracks:
         """The flat jet index of each track."""
         return parents_of(self.offsets)
 
-    @cached_property
-    def helix(self) -> Array:
-        return pack_helix(self.tracks)
+    def helix(self, rows: Array) -> Array:
+        """The ``helix`` block of some tracks."""
+        return pack_helix({name: self.tracks[name].take(rows) for name in KINEMATICS})
 
-    @cached_property
-    def spread(self) -> Array:
-        return pack_spread(self.tracks)
+    def blocks(self, rows: Array) -> tuple[Array, Array]:
+        """The ``helix`` and ``spread`` blocks of some tracks."""
+        spread = {name: self.tracks[name].take(rows) for name in SPREAD if name in self.tracks}
+        return self.helix(rows), pack_spread(spread)
 
     @cached_property
     def jet_et(self) -> Array:
@@ -74,8 +75,8 @@ class JetTracks:
         The primary vertex's error is part of the significance.
         """
         tracks, jet = self.tracks, self.jet
-        d0 = np.where(np.sin(self.delta_phi) > 0, -tracks["d0"], tracks["d0"])
-        z0 = np.where(tracks["eta"] > self.jets["eta"][jet], -tracks["z0"], tracks["z0"])
+        d0 = tracks["d0"] * _minus_if(np.sin(self.delta_phi) > 0)
+        z0 = tracks["z0"] * _minus_if(tracks["eta"] > self.jets["eta"][jet])
         d0_err = np.sqrt(tracks["d0_err"] ** 2 + self.jets["xy_err"][jet] ** 2)
         z0_err = np.sqrt(tracks["z0_err"] ** 2 + self.jets["z_err"][jet] ** 2)
         return {"d0": d0, "z0": z0, "d0_significance": d0 / d0_err, "z0_significance": z0 / z0_err}
@@ -90,7 +91,7 @@ class JetTracks:
     @cached_property
     def about_axis(self) -> Columns:
         """``p_perp`` and ``eta_axis``: each track's momentum as seen from its jet's direction."""
-        pt, pz = self.tracks["pt"], self.tracks["pt"] * self.helix[4].astype(np.float32)
+        pt, pz = self.tracks["pt"], self.tracks["pt"] * cot_theta(self.tracks["eta"])
         with np.errstate(over="ignore"):
             sin, cos = (
                 (1 / np.cosh(self.jets["eta"]))[self.jet],
@@ -103,6 +104,11 @@ class JetTracks:
     def per_jet(self, columns: Columns) -> ak.Array:
         """Per-track results as a list of records for each jet, each with its track's ``index``."""
         return ak.unflatten(ak.zip({"index": self.tracks["index"], **columns}), self.counts)
+
+
+def _minus_if(marked: Array) -> Array:
+    """-1 or 1. With marks at random, `np.where` takes several times as long."""
+    return 1 - 2 * marked.astype(np.float32)
 
 
 def _vertex_error(events: Events, name: str) -> Array:
@@ -138,15 +144,23 @@ def select_tracks(events: Events, min_pt: float, cone: float) -> JetTracks:
     wanted = tracks["pt"] > min_pt
     if "silicon_hits" in tracks:
         wanted &= tracks.pop("silicon_hits") > 0
-    offsets, rows, has_bad = _in_cones(
-        event, jets["eta"], jets["phi"], track_offsets,
-        tracks["pt"], tracks["eta"], tracks["phi"], tracks["d0"], good, wanted, cone,
-    )  # fmt: skip
-    if len(rows) < offsets[-1]:
+    offsets, has_bad = np.zeros(len(event) + 1, np.int64), np.zeros(len(event), bool)
+    near = np.empty(np.diff(track_offsets).max(initial=0) + 1, np.uint32)
+
+    def in_cones(room: int) -> Array:
+        rows = np.empty(room + MAX_TRACKS_IN_JET, np.int64)
+        _in_cones(
+            event, jets["eta"], jets["phi"], track_offsets, tracks["pt"], tracks["eta"],
+            tracks["phi"], tracks["d0"], good, wanted, cone, near, offsets, rows, has_bad,
+        )  # fmt: skip
+        return rows[: offsets[-1]] if offsets[-1] <= room else in_cones(offsets[-1])
+
+    rows = in_cones(len(good))
+    if np.diff(offsets).max(initial=0) > MAX_TRACKS_IN_JET:
         raise BnessError(
             f"{name_of(events)}: a jet has more than the limit of {MAX_TRACKS_IN_JET} tracks."
         )
-    chosen = {name: column[rows] for name, column in tracks.items()}
+    chosen = {name: column.take(rows) for name, column in tracks.items()}
     chosen |= {"row": rows, "index": rows - np.repeat(track_offsets[event], np.diff(offsets))}
     return JetTracks(jets, offsets, chosen, has_bad, int(len(good) - good.sum()))
 
@@ -178,20 +192,6 @@ def jet_tracks(events: Events, min_pt: float = 0.5, cone: float = 0.4) -> ak.Arr
     return ak.unflatten(by_jet, ak.num(events["jets"]))
 
 
-@inner_kernel
-def _inside(
-    eta: Array, phi: Array, jet_eta: float, jet_phi: float, cone: float, near: Array
-) -> int:
-    """List the tracks in a cone at the start of `near`, with no branch to mispredict."""
-    for i in range(len(eta)):
-        near[i] = delta_r2(eta[i], phi[i], jet_eta, jet_phi) < cone * cone
-    count = 0
-    for i in range(len(eta)):
-        found, near[count] = near[i], i
-        count += found
-    return count
-
-
 @kernel
 def _in_cones(
     event: Array,
@@ -205,36 +205,43 @@ def _in_cones(
     good: Array,
     wanted: Array,
     cone: float,
-) -> tuple[Array, Array, Array]:
-    """Sorting makes every later sum, and so every score, blind to the order of the input."""
-    offsets, has_bad = np.zeros(len(event) + 1, np.int64), np.zeros(len(event), np.bool_)
-    rows, used = np.empty(len(pt) + MAX_TRACKS_IN_JET, np.int64), 0
-    near = np.empty(len(pt) + 1, np.int32)
+    near: Array,
+    offsets: Array,
+    rows: Array,
+    has_bad: Array,
+) -> None:
+    """Fills `offsets` and `has_bad`, and `rows` as far as it has room.
+
+    Sorting makes every later sum, and so every score, blind to the order of the input.
+    """
     for jet in range(len(event)):
-        if used + MAX_TRACKS_IN_JET > len(rows):
-            grown = np.empty(2 * len(rows), np.int64)
-            for i in range(used):
-                grown[i] = rows[i]
-            rows = grown
-        first = used
-        start, stop = track_offsets[event[jet]], track_offsets[event[jet] + 1]
-        inside = _inside(eta[start:stop], phi[start:stop], jet_eta[jet], jet_phi[jet], cone, near)
-        for k in range(inside):
+        start, stop = np.uint64(track_offsets[event[jet]]), np.uint64(track_offsets[event[jet] + 1])
+        for i in range(start, stop):
+            near[i - start] = delta_r2(eta[i], phi[i], jet_eta[jet], jet_phi[jet]) < cone * cone
+        used = first = offsets[jet]
+        for k in range(listed(near, stop - start)):
             i = start + near[k]
             if not good[i]:
                 has_bad[jet] = True
             elif wanted[i]:
-                if used - first == MAX_TRACKS_IN_JET:
-                    offsets[-1] = 1
-                    return offsets, rows[:0], has_bad
-                slot = used
-                while slot > first:
-                    other = rows[slot - 1]
-                    if pt[other] > pt[i] or (pt[other] == pt[i] and d0[other] >= d0[i]):
-                        break
-                    rows[slot] = other
-                    slot -= 1
-                rows[slot] = i
+                if used < len(rows) and used - first < MAX_TRACKS_IN_JET:
+                    slot = used
+                    while slot > first:
+                        other = rows[slot - 1]
+                        if pt[other] > pt[i] or (pt[other] == pt[i] and d0[other] >= d0[i]):
+                            break
+                        rows[slot] = other
+                        slot -= 1
+                    rows[slot] = i
                 used += 1
         offsets[jet + 1] = used
-    return offsets, rows[:used], has_bad
+
+
+@inlined
+def listed(marks: Array, count: np.uint64) -> np.uint32:
+    """Replaces the first marks by a list of those that are set, with no branch to mispredict."""
+    found = np.uint32(0)
+    for i in range(count):
+        is_set, marks[found] = marks[i], i
+        found = np.uint32(found + is_set)
+    return found

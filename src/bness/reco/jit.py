@@ -8,10 +8,12 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numba.core.entrypoints
+import numba.extending
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _REORDERED_SUMS = {"reassoc", "contract", "arcp", "nsz"}
+_OPTIONS = {"nogil": True, "error_model": "numpy"}
 
 if os.environ.get("BNESS_OWNS_PROCESS"):
     # Numba would import the extension of every installed package, which takes 0.3 s with only ours.
@@ -29,7 +31,7 @@ def _say_uncached() -> None:
 
 
 def _compiled(function: F, **options: Any) -> F:
-    jit = functools.partial(numba.njit, function, nogil=True, error_model="numpy", **options)
+    jit = functools.partial(numba.njit, function, no_cfunc_wrapper=True, **_OPTIONS, **options)
     try:
         return cast(F, jit(cache=True))
     except RuntimeError:  # Numba found no folder for its cache.
@@ -42,7 +44,7 @@ def kernel(function: F) -> F:
     return _compiled(function)
 
 
-def inner_kernel(function: F) -> F:
+def summing_kernel(function: F) -> F:
     """A kernel whose arithmetic may be reordered, so that sums run on vector units.
 
     NaN still propagates.
@@ -50,6 +52,25 @@ def inner_kernel(function: F) -> F:
     return _compiled(function, fastmath=_REORDERED_SUMS)
 
 
+def _for_kernels(function: F, **options: Any) -> F:
+    register = numba.extending.register_jitable(fastmath=_REORDERED_SUMS, **_OPTIONS, **options)
+    return cast(F, register(function))
+
+
+def inner_kernel(function: F) -> F:
+    """A part of a kernel, with the arithmetic of a `summing_kernel`.
+
+    When Python calls it, it runs as plain Python. An entry for that would take as long to compile
+    as the function itself.
+    """
+    return _for_kernels(function)
+
+
 def inlined(function: F) -> F:
     """An inner kernel that is copied into its callers, where a call would cost as much as it."""
-    return _compiled(function, fastmath=_REORDERED_SUMS, forceinline=True)
+    return _for_kernels(function, forceinline=True)
+
+
+def for_arrays_and_kernels(function: F) -> F:
+    """A formula that takes NumPy arrays when Python calls it, and numbers inside a kernel."""
+    return cast(F, numba.extending.register_jitable(forceinline=True, **_OPTIONS)(function))

@@ -2,17 +2,21 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from bness.events.model import Columns
-from bness.reco.jit import inner_kernel, kernel
-from bness.reco.linear import add_measurement, solve
+from bness.reco.jit import summing_kernel
+from bness.reco.linear import solve
 from bness.reco.tracks import directions, usable
 from bness.support.arrays import Array
 
-_PT, _SIN, _COS, _COT, _D0, _Z0, _D0_WEIGHT, _Z0_WEIGHT = range(8)
+_Block: TypeAlias = tuple[Array, ...]
+"""pT, sin(phi), cos(phi), cot(theta), d0, z0, and the weights of the last two."""
 _SEEDS = 6
+_ZERO, _ONE, _NEAR2, _HARDEST = np.array([0, 1, 4, 10], np.float32)
+_INFINITE, _LOW_BITS = int(np.float32(np.inf).view(np.int32)), 2**32 - 1
 _CHI2_CUT = 9.0
 _NO_IDEA_OF_Z = 100.0
 _COOLING = np.array([16.0, 4.0, 1.0, 1.0])
@@ -38,18 +42,23 @@ def fit_primary_vertices(
     Among several collisions it starts from `seed_z`, or where that is NaN from the one whose
     tracks have the most pT^2.
     """
-    block = np.empty((8, offsets[-1]), np.float32)
     with np.errstate(all="ignore"):
-        columns = (tracks["pt"], *directions(tracks), tracks["d0"], tracks["z0"])
-        weights = (1 / tracks[name] ** 2 for name in ("d0_err", "z0_err"))
-        for row, column in zip(block, (*columns, *weights), strict=True):
-            row[:] = column
-        # With no pT and no weight, a bad track takes no part.
-        block[:, np.flatnonzero(~(usable(tracks) & np.isfinite(block.sum(axis=0))))] = 0
-    seeds = np.full(len(offsets) - 1, np.nan) if seed_z is None else seed_z.astype(np.float64)
+        pt, d0, z0 = (tracks[name].astype(np.float32) for name in ("pt", "d0", "z0"))
+        weights = (
+            (1 / tracks[k] ** 2).astype(np.float32, copy=False) for k in ("d0_err", "z0_err")
+        )
+        block = (pt, *directions(tracks), d0, z0, *weights)
+        good = usable(tracks) & np.isfinite(block[3] + block[6] + block[7])
+    bad = np.flatnonzero(~good)
+    for column in block:  # With no pT and no weight, a bad track takes no part.
+        column[bad] = 0
     cooling = _COOLING if beam.width < 0.05 else _SLOW_COOLING
-    width = max(beam.width, 1e-4)
-    found = _fit(block, offsets, beam.x, beam.y, width, beam.height or width, seeds, cooling)
+    width = float(max(beam.width, 1e-4))
+    spot = float(beam.x), float(beam.y), width, float(beam.height or width)
+    found, offsets = np.empty((5, len(offsets) - 1)), offsets.astype(np.uint64)
+    found[2] = np.nan if seed_z is None else seed_z
+    _seed(block, offsets, spot, found[2])
+    _fit(block, offsets, spot, cooling, found)
     return dict(zip(("x", "y", "z", "xy_err", "z_err"), found, strict=True))
 
 
@@ -75,109 +84,82 @@ def find_beam_spot(tracks: Columns, offsets: Array) -> BeamSpot:
     return BeamSpot(float(centre[0]), float(centre[1]), max(width, BeamSpot.width))
 
 
-@inner_kernel
-def _seed(block: Array, start: int, stop: int, x: float, y: float, width: float) -> float:
-    """The z0, among the hardest tracks from the beam line, with the most pT^2 near it.
+@summing_kernel
+def _seed(block: _Block, offsets: Array, beam: tuple[float, ...], found: Array) -> None:
+    """Replaces each NaN by the z0, of the hardest tracks from the beam line, with most pT^2 near.
 
     The other tracks' pT is set to 0.
     """
-    pt, sin, cos = block[_PT][start:stop], block[_SIN][start:stop], block[_COS][start:stop]
-    d0, d0_weight = block[_D0][start:stop], block[_D0_WEIGHT][start:stop]
-    z0, z0_weight = block[_Z0][start:stop], block[_Z0_WEIGHT][start:stop]
-    for i in range(len(pt)):
-        miss = d0[i] + x * sin[i] - y * cos[i]
-        pt[i] *= (miss * miss - _CHI2_CUT * width * width) * d0_weight[i] < _CHI2_CUT
-    best_z, best, ceiling = 0.0, 0.0, np.float32(np.inf)
-    for _ in range(_SEEDS):
-        hardest, top = -1, np.float32(0)
-        for i in range(len(pt)):
-            if (top < pt[i]) & (pt[i] < ceiling):
-                hardest, top = i, pt[i]
-        if hardest < 0:
-            break
-        ceiling, total, mean, norm = top, 0.0, 0.0, 0.0
-        centre, own = z0[hardest], 1.0 / z0_weight[hardest] + width * width
-        for i in range(len(pt)):
-            weight = np.float64(z0_weight[i])
-            # The variance of the two tracks' distance is this over the weight.
-            scaled = 1.0 + own * weight
-            near = (pt[i] > 0) & ((z0[i] - centre) ** 2 * weight < 4.0 * scaled)
-            weight = weight if near else np.float64(0)
-            capped = pt[i] if pt[i] < 10.0 else 10.0
-            # A vague z0 agrees with every collision, and must not win by that.
-            total += capped * capped * weight / (weight + scaled)
-            mean += z0[i] * weight
-            norm += weight
-        if total > best:
-            best_z, best = mean / norm, total
-    return best_z
-
-
-@inner_kernel
-def _add_tracks(
-    block: Array,
-    start: int,
-    stop: int,
-    at: tuple[float, float, float],
-    cut: float,
-    normal: Array,
-    gradient: Array,
-) -> None:
-    """Add both impact parameters of each track, with a share that fades past chi-square `cut`."""
-    sines, cosines, cots = block[_SIN][start:stop], block[_COS][start:stop], block[_COT][start:stop]
-    d0, d0_weight = block[_D0][start:stop], block[_D0_WEIGHT][start:stop]
-    z0, z0_weight = block[_Z0][start:stop], block[_Z0_WEIGHT][start:stop]
-    x, y, z = at
-    xx = xy = xz = yy = yz = zz = gx = gy = gz = 0.0
-    for i in range(len(d0)):
-        sin, cos = np.float64(sines[i]), np.float64(cosines[i])
-        dx, dy = -cots[i] * cos, -cots[i] * sin
-        across, along = d0[i] + x * sin - y * cos, z0[i] - z - dx * x - dy * y
-        ratio = (across * across * d0_weight[i] + along * along * z0_weight[i]) / cut
-        square = ratio * ratio
-        share = 1.0 / (1.0 + square * square) if ratio < 4.0 else 0.0
-        a, b = share * d0_weight[i], share * z0_weight[i]
-        xx += a * sin * sin + b * dx * dx
-        xy += b * dx * dy - a * sin * cos
-        yy += a * cos * cos + b * dy * dy
-        xz += b * dx
-        yz += b * dy
-        zz += b
-        gx += b * dx * along - a * sin * across
-        gy += b * dy * along + a * cos * across
-        gz += b * along
-    normal[0, 0], normal[0, 1], normal[0, 2] = xx, xy, xz
-    normal[1, 1], normal[1, 2], normal[2, 2] = yy, yz, zz
-    gradient[0], gradient[1], gradient[2] = gx, gy, gz
-
-
-@kernel
-def _fit(
-    block: Array,
-    offsets: Array,
-    x0: float,
-    y0: float,
-    width: float,
-    height: float,
-    seeds: Array,
-    cooling: Array,
-) -> Array:
-    found = np.empty((5, len(seeds)))
-    normal, inverse = np.zeros((3, 3)), np.zeros((3, 3))
-    gradient, step = np.zeros(3), np.zeros(3)
-    for event in range(len(seeds)):
+    pt, sin, cos, _cot, d0, z0, d0_weight, z0_weight = block
+    x, y, width, _height = beam
+    for event in range(len(found)):
+        if not math.isnan(found[event]):
+            continue
         start, stop = offsets[event], offsets[event + 1]
-        x, y, z = x0, y0, seeds[event]
-        if math.isnan(z):
-            z = _seed(block, start, stop, x, y, width)
+        for i in range(start, stop):
+            miss = d0[i] + x * sin[i] - y * cos[i]
+            pt[i] *= (miss * miss - _CHI2_CUT * width * width) * d0_weight[i] < _CHI2_CUT
+        found[event], best, ceiling = 0.0, 0.0, _INFINITE
+        for _ in range(_SEEDS):
+            # Whole numbers sort as the floats with their bits do, and so this runs on vector units.
+            key: Any = np.int64(0)
+            for i in range(start, stop):
+                bits: Any = np.int64(np.float32(pt[i]).view(np.int32))
+                own_key = (bits << 32) + np.int64(stop - i) if bits < ceiling else 0
+                key = own_key if own_key > key else key
+            ceiling, hardest = key >> 32, stop - np.uint64(key & _LOW_BITS)
+            if ceiling <= 0:
+                break
+            centre, own = z0[hardest], np.float32(1.0 / z0_weight[hardest] + width * width)
+            total = mean = norm = _ZERO
+            for i in range(start, stop):
+                # The variance of the two tracks' distance is this over the weight.
+                apart, scaled = z0[i] - centre, _ONE + own * z0_weight[i]
+                near = (pt[i] > 0) & (apart * apart * z0_weight[i] < _NEAR2 * scaled)
+                weight = z0_weight[i] if near else _ZERO
+                capped = pt[i] if pt[i] < _HARDEST else _HARDEST
+                # A vague z0 agrees with every collision, and must not win by that.
+                total += capped * capped * weight / (weight + scaled)
+                mean += apart * weight
+                norm += weight
+            if total > best:
+                found[event], best = centre + np.float64(mean / norm), total
+
+
+@summing_kernel
+def _fit(
+    block: _Block, offsets: Array, beam: tuple[float, ...], cooling: Array, found: Array
+) -> None:
+    """Each track gives both impact parameters, with a share that fades at a large chi-square.
+
+    The z in `found` is where each fit starts.
+    """
+    _, sines, cosines, cots, d0, z0, d0_weight, z0_weight = block
+    x0, y0, width, height = beam
+    for event in range(len(offsets) - 1):
+        x, y, z = x0, y0, found[2, event]
         for temperature in cooling:
-            _add_tracks(block, start, stop, (x, y, z), _CHI2_CUT * temperature, normal, gradient)
-            add_measurement(normal, gradient, 1.0, 0.0, 0.0, x0 - x, width**-2)
-            add_measurement(normal, gradient, 0.0, 1.0, 0.0, y0 - y, height**-2)
-            add_measurement(normal, gradient, 0.0, 0.0, 1.0, 0.0, _NO_IDEA_OF_Z**-2)
-            solve(normal, gradient, step, inverse)  # The constraints keep it regular.
+            xx, yy, zz = 1.0 / (width * width), 1.0 / (height * height), _NO_IDEA_OF_Z**-2
+            xy, xz, yz, gx, gy, gz = 0.0, 0.0, 0.0, (x0 - x) * xx, (y0 - y) * yy, 0.0
+            for i in range(offsets[event], offsets[event + 1]):
+                sin, cos, cot = np.float64(sines[i]), np.float64(cosines[i]), cots[i]
+                dx, dy, a, b = -cot * cos, -cot * sin, d0_weight[i], z0_weight[i]
+                across, along = d0[i] + x * sin - y * cos, z0[i] - z - dx * x - dy * y
+                ratio = (across * across * a + along * along * b) / (_CHI2_CUT * temperature)
+                square = ratio * ratio
+                share = 1.0 / (1.0 + square * square) if ratio < 4.0 else 0.0
+                of_d0, of_z0 = share * a, share * b
+                xx += of_d0 * sin * sin + of_z0 * dx * dx
+                xy += of_z0 * dx * dy - of_d0 * sin * cos
+                yy += of_d0 * cos * cos + of_z0 * dy * dy
+                xz += of_z0 * dx
+                yz += of_z0 * dy
+                zz += of_z0
+                gx += of_z0 * dx * along - of_d0 * sin * across
+                gy += of_z0 * dy * along + of_d0 * cos * across
+                gz += of_z0 * along
+            _regular, step, inverse = solve((xx, xy, xz, yy, yz, zz, gx, gy, gz))
             x, y, z = x + step[0], y + step[1], z + step[2]
+            found[3, event] = math.sqrt(0.5 * (inverse[0][0] + inverse[1][1]))
+            found[4, event] = math.sqrt(inverse[2][2])
         found[0, event], found[1, event], found[2, event] = x, y, z
-        found[3, event] = math.sqrt(0.5 * (inverse[0, 0] + inverse[1, 1]))
-        found[4, event] = math.sqrt(inverse[2, 2])
-    return found

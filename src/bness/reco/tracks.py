@@ -17,19 +17,26 @@ SPREAD = ERRORS + CORRELATIONS
 KINEMATICS = ("pt", "eta", "phi", "charge", "d0", "z0")
 
 
+@np.errstate(all="ignore")
+def cot_theta(eta: Array) -> Array:
+    """NumPy's own sinh is ten times slower."""
+    rise = np.exp(eta)
+    cot: Array = (rise - 1 / rise) / 2
+    return cot
+
+
 def pack_helix(tracks: Columns) -> Array:
     """The ``helix`` block."""
     helix = np.empty((5, len(tracks["pt"])))
     helix[0], helix[1], helix[3] = tracks["d0"], tracks["phi"], tracks["z0"]
     with np.errstate(all="ignore"):
-        helix[2], rise = tracks["charge"] / tracks["pt"], np.exp(tracks["eta"])
-        helix[4] = (rise - 1 / rise) / 2  # NumPy's own sinh is ten times slower.
+        helix[2], helix[4] = tracks["charge"] / tracks["pt"], cot_theta(tracks["eta"])
     return helix
 
 
 def pack_spread(tracks: Columns) -> Array:
     """The ``spread`` block."""
-    spread = np.zeros((len(SPREAD), len(tracks["pt"])), np.float32)
+    spread = np.zeros((len(SPREAD), len(tracks["d0_err"])), np.float32)
     for row, name in zip(spread, SPREAD, strict=True):
         if name in tracks:
             row[:] = tracks[name]
@@ -71,9 +78,12 @@ def moved_to(tracks: Columns, offsets: Array, points: Columns, field: Array) -> 
     position = np.column_stack([points[axis] for axis in "xyz"]).astype(np.float64)
     field = field.astype(np.float64)
     if "phi_err" not in tracks or "cot_err" not in tracks:
-        moved = {name: tracks[name].astype(np.float64) for name in ("d0", "phi", "z0")}
+        moved = {
+            name: tracks[name].astype(np.result_type(tracks[name], np.float32))
+            for name in ("d0", "phi", "z0")
+        }
         with np.errstate(all="ignore"):
-            qpt = (tracks["charge"] / tracks["pt"]).astype(np.float32)
+            qpt = (tracks["charge"] / tracks["pt"]).astype(np.float32, copy=False)
         _shift(
             moved["d0"], moved["phi"], moved["z0"], qpt, *directions(tracks),
             offsets, position, field,
@@ -89,8 +99,7 @@ def directions(tracks: Columns) -> tuple[Array, Array, Array]:
     """sin(phi), cos(phi) and cot(theta) in single precision, which NumPy computes far faster."""
     phi, eta = (tracks[name].astype(np.float32, copy=False) for name in ("phi", "eta"))
     with np.errstate(all="ignore"):
-        rise = np.exp(eta)
-        return np.sin(phi), np.cos(phi), (rise - 1 / rise) / 2
+        return np.sin(phi), np.cos(phi), cot_theta(eta)
 
 
 @kernel

@@ -5,15 +5,17 @@ from B decays, so the vertex must also fit well, be detached, and point back to 
 """
 
 import math
+from typing import TypeVar
 
 import numpy as np
 
-from bness.reco.helix import PION_MASS, curvature, transport
+from bness.reco.helix import PION_MASS, closest_approach, curvature
 from bness.reco.jet_tracks import JetTracks
-from bness.reco.jit import inner_kernel, kernel
-from bness.reco.tracks import load_track
-from bness.reco.vertex import CONVERGED, Fit, fit_vertex, flight, four_momentum, new_fit
-from bness.support.arrays import Array
+from bness.reco.jit import for_arrays_and_kernels, inner_kernel, kernel
+from bness.reco.vertex import Fitted, fit_vertices
+from bness.support.arrays import Array, count_in_lists, offsets_of
+
+_Value = TypeVar("_Value", float, Array)
 
 K_SHORT_MASS, LAMBDA_MASS, PROTON_MASS = 0.497611, 1.115683, 0.938272
 MASS_WINDOW = 0.010
@@ -21,134 +23,143 @@ _MIN_TRACK_SIGNIFICANCE = 2.0
 _MAX_CHI2 = 10.0
 _MIN_FLIGHT_SIGNIFICANCE = 5.0
 _MAX_POINTING_ANGLE = 0.05
-_NEITHER, _K_SHORT, _LAMBDA = 0, 1, 2
+_WEAKEST_FIELD = 1e-3
+"""Straight tracks have no circles, so the search gives them this field."""
 
 
 def find_v0s(tracks: JetTracks) -> tuple[Array, Array]:
     """Which tracks come from a K_S or a Lambda, and the number of K_S in each jet."""
-    lifetime = tracks.lifetime
+    lifetime, field = tracks.lifetime, tracks.jets["field"]
     distance2 = lifetime["d0_significance"] ** 2 + lifetime["z0_significance"] ** 2
-    return _find(
-        new_fit(2), tracks.helix, tracks.spread, tracks.offsets,
-        distance2 > _MIN_TRACK_SIGNIFICANCE**2, tracks.jets["field"], tracks.jets["xy_err"],
-    )  # fmt: skip
+    displaced = distance2 > _MIN_TRACK_SIGNIFICANCE**2
+    rows, by_jet = np.flatnonzero(displaced), offsets_of(count_in_lists(displaced, tracks.offsets))
+    field = np.where(np.abs(field) > _WEAKEST_FIELD, field, _WEAKEST_FIELD)
+    pairs, start = _candidates(tracks.helix(rows), by_jet, field)
+    pairs = rows[pairs]
+    jet, offsets = tracks.jet[pairs[:, 0]], np.arange(0, pairs.size + 1, 2)
+    fitted = fit_vertices(*tracks.blocks(pairs.ravel()), offsets, field[jet], start=start)
+    is_k_short, is_lambda = _species(fitted, tracks.jets["xy_err"][jet])
+    decays = np.flatnonzero(is_k_short | is_lambda)
+    decays = decays[_first_come(pairs[decays])]
+    in_v0 = np.zeros(len(distance2), bool)
+    in_v0[pairs[decays]] = True
+    k_shorts = np.bincount(jet[decays[is_k_short[decays]]], minlength=len(field))
+    return in_v0, k_shorts.astype(np.int32)
 
 
-@inner_kernel
-def _species(one: Array, two: Array, cos_opening: float, slack: float) -> int:
-    """What two helices would be, at this opening in phi. The harder one is a Lambda's proton.
+def _first_come(pairs: Array) -> Array:
+    """Marks the pairs that stay, if each track goes to the first pair that can have it.
 
-    A negative `slack` asks only that the mass be no higher than the window's top.
+    >>> _first_come(np.array([[0, 1], [1, 2], [2, 3], [7, 8]]))
+    array([ True, False,  True,  True])
     """
-    pt1, pt2 = 1.0 / abs(one[2]), 1.0 / abs(two[2])
-    p1, p2 = pt1 * pt1 * (1.0 + one[4] ** 2), pt2 * pt2 * (1.0 + two[4] ** 2)
-    dot = pt1 * pt2 * (cos_opening + one[4] * two[4])
-    hard, soft = max(p1, p2), min(p1, p2) + PION_MASS**2
-    for species in (_K_SHORT, _LAMBDA):
-        mass = PION_MASS if species == _K_SHORT else PROTON_MASS
-        total = mass**2 + PION_MASS**2 + 2.0 * (math.sqrt((hard + mass**2) * soft) - dot)
-        excess = math.sqrt(total) - (K_SHORT_MASS if species == _K_SHORT else LAMBDA_MASS)
-        if excess < abs(slack) and (slack < 0 or excess > -slack):
-            return species
-    return _NEITHER
+    stays: Array = (np.bincount(pairs.ravel())[pairs] == 1).all(axis=1)
+    disputed, taken = np.flatnonzero(~stays), set[int]()
+    for number, pair in zip(disputed.tolist(), pairs[disputed].tolist(), strict=True):
+        if taken.isdisjoint(pair):
+            taken.update(pair)
+            stays[number] = True
+    return stays
+
+
+@np.errstate(all="ignore")
+def _species(fitted: Fitted, primary_err: Array) -> tuple[Array, Array]:
+    """Marks the fitted pairs that are good K_S decays, and those that are good Lambda decays."""
+    good = (fitted.tracks == 2) & (fitted.total_chi2 <= _MAX_CHI2)
+    good &= _cos_between(*fitted.momentum[:3], *fitted.position) >= math.cos(_MAX_POINTING_ANGLE)
+    good &= fitted.flight(primary_err)[1] >= _MIN_FLIGHT_SIGNIFICANCE
+    one, two = fitted.at_vertex[:, 0::2], fitted.at_vertex[:, 1::2]
+    kaon, baryon = _excesses(one[2], one[4], two[2], two[4], np.cos(one[1] - two[1]))
+    return good & (np.abs(kaon) < MASS_WINDOW), good & (np.abs(baryon) < MASS_WINDOW)
+
+
+@for_arrays_and_kernels
+def _excesses(
+    qpt1: Array, cot1: Array, qpt2: Array, cot2: Array, cos_opening: Array | float
+) -> tuple[Array, Array]:
+    """How far a pair's mass is above a K_S's and a Lambda's. The harder track is the proton."""
+    p1, p2 = (1.0 + cot1 * cot1) / (qpt1 * qpt1), (1.0 + cot2 * cot2) / (qpt2 * qpt2)
+    dot = (cos_opening + cot1 * cot2) / np.abs(qpt1 * qpt2)
+    hard, soft = np.maximum(p1, p2), np.minimum(p1, p2) + PION_MASS**2
+    kaon = 2 * PION_MASS**2 + 2.0 * (np.sqrt((hard + PION_MASS**2) * soft) - dot)
+    baryon = PROTON_MASS**2 + PION_MASS**2 + 2.0 * (np.sqrt((hard + PROTON_MASS**2) * soft) - dot)
+    return np.sqrt(kaon) - K_SHORT_MASS, np.sqrt(baryon) - LAMBDA_MASS
+
+
+@for_arrays_and_kernels
+def _cos_between(px: _Value, py: _Value, pz: _Value, x: _Value, y: _Value, z: _Value) -> _Value:
+    norms = np.sqrt((px * px + py * py + pz * pz) * (x * x + y * y + z * z))
+    cos: _Value = (px * x + py * y + pz * z) / norms
+    return cos
+
+
+def _candidates(helix: Array, offsets: Array, field: Array, room: int = 0) -> tuple[Array, Array]:
+    """The pairs of each jet's helices that are worth a fit, and where to start each fit."""
+    room = room or helix.shape[1]
+    pairs, start = np.empty((room, 2), np.int64), np.empty((3, room))
+    count = _search(helix, np.sin(helix[1]), np.cos(helix[1]), offsets, field, pairs, start)
+    if count > room:
+        return _candidates(helix, offsets, field, count)
+    return pairs[:count], start[:, :count]
 
 
 @inner_kernel
-def _cos_opening(one: Array, two: Array, field: float) -> float:
-    """The cosine of the angle at which two circles cross, by the law of cosines; 1 if they miss."""
-    r1, r2 = 1.0 / curvature(one[2], field), 1.0 / curvature(two[2], field)
-    c1, c2 = one[0] + r1, two[0] + r2
-    gap2 = c1 * c1 + c2 * c2 - 2.0 * c1 * c2 * math.cos(one[1] - two[1])
-    return min((r1 * r1 + r2 * r2 - gap2) / (2.0 * r1 * r2), 1.0)
-
-
-@inner_kernel
-def _points_back(fit: Fit, x: float, y: float, z: float, angle: float) -> bool:
-    """Whether the pair's momentum lies within an angle of the flight to a point."""
-    a, b = four_momentum(fit, 0, 0.0), four_momentum(fit, 1, 0.0)
-    px, py, pz = a[0] + b[0], a[1] + b[1], a[2] + b[2]
-    norms = math.sqrt((px * px + py * py + pz * pz) * (x * x + y * y + z * z))
-    return px * x + py * y + pz * z >= math.cos(angle) * norms
-
-
-@inner_kernel
-def _start_at_crossing(fit: Fit, field: float) -> bool:
-    """Put ``fit.position`` where the two circles cross and agree best in z.
-
-    False if neither crossing lies ahead and points roughly back, which spares most pairs a fit.
-    After a long flight, the straight-line start of an ordinary fit can find the other crossing.
-    """
-    one, two = fit.par[0], fit.par[1]
-    r1, r2 = 1.0 / curvature(one[2], field), 1.0 / curvature(two[2], field)
-    x1, y1 = -math.sin(one[1]) * (one[0] + r1), math.cos(one[1]) * (one[0] + r1)
-    dx, dy = -math.sin(two[1]) * (two[0] + r2) - x1, math.cos(two[1]) * (two[0] + r2) - y1
-    gap2 = dx * dx + dy * dy
-    along = 0.5 + 0.5 * (r1 * r1 - r2 * r2) / gap2
-    across = math.sqrt(max(r1 * r1 / gap2 - along * along, 0.0))
-    least = math.inf
-    for side in (-across, across):
-        x, y = x1 + along * dx - side * dy, y1 + along * dy + side * dx
-        path = transport(one, field, x, y, 0.0, fit.at_vertex[0], fit.jacobian)
-        if not path > 0:
-            continue
-        transport(two, field, x, y, 0.0, fit.at_vertex[1], fit.jacobian)
-        z = 0.5 * (fit.at_vertex[0, 3] + fit.at_vertex[1, 3])
-        mismatch = abs(fit.at_vertex[0, 3] - fit.at_vertex[1, 3])
-        if mismatch < least and _points_back(fit, x, y, z, 2 * _MAX_POINTING_ANGLE):
-            least = mismatch
-            fit.position[0], fit.position[1], fit.position[2] = x, y, z
-    return least < math.inf
-
-
-@inner_kernel
-def _decay(fit: Fit, field: float, primary_err: float) -> int:
-    """What the two loaded tracks are the decay of."""
-    if not _start_at_crossing(fit, field):
-        return _NEITHER
-    if fit_vertex(fit, 2, field) != CONVERGED or fit.chi2[0] + fit.chi2[1] > _MAX_CHI2:
-        return _NEITHER
-    x, y, z = fit.position[0], fit.position[1], fit.position[2]
-    if not _points_back(fit, x, y, z, _MAX_POINTING_ANGLE):
-        return _NEITHER
-    lxy, error = flight(fit, fit.at_vertex[0, 1], primary_err)
-    if lxy < _MIN_FLIGHT_SIGNIFICANCE * error:
-        return _NEITHER
-    one, two = fit.at_vertex[0], fit.at_vertex[1]
-    return _species(one, two, math.cos(one[1] - two[1]), MASS_WINDOW)
+def _arrival(
+    helix: Array, i: int, radius: float, sin: float, cos: float, x: float, y: float
+) -> tuple[float, float, float, float, float]:
+    """A helix's path to a point on its circle, and there its z, px, py and pz."""
+    along, across = x * cos + y * sin, y * cos - x * sin - helix[0, i]
+    a, b = along / radius, 1.0 - across / radius
+    path, pt = closest_approach(1.0 / radius, along, across)[1], 1.0 / abs(helix[2, i])
+    scale = pt / math.sqrt(a * a + b * b)
+    px, py = scale * (b * cos - a * sin), scale * (a * cos + b * sin)
+    return path, helix[3, i] + helix[4, i] * path, px, py, pt * helix[4, i]
 
 
 @kernel
-def _find(
-    fit: Fit,
-    helix: Array,
-    spread: Array,
-    offsets: Array,
-    displaced: Array,
-    field: Array,
-    primary_err: Array,
-) -> tuple[Array, Array]:
-    in_v0, k_shorts = np.zeros(len(displaced), np.bool_), np.zeros(len(field), np.int32)
-    fit.use[0] = fit.use[1] = True
-    one, two = fit.par[0], fit.par[1]
+def _search(
+    helix: Array, sin: Array, cos: Array, offsets: Array, field: Array, pairs: Array, start: Array
+) -> int:
+    """Counts the candidates, and stores as many as there is room for.
+
+    Where its two circles cross, a candidate has about the right mass and points roughly back. Of
+    two such crossings its fit starts at the one that agrees best in z, since after a long flight
+    a start at the origin can find the other.
+    """
+    count = 0
     for jet in range(len(field)):
-        tesla = field[jet] if abs(field[jet]) > 1e-3 else 1e-3  # Straight tracks have no circles.
         for i in range(offsets[jet], offsets[jet + 1]):
-            if not displaced[i] or in_v0[i]:
-                continue
             for j in range(i + 1, offsets[jet + 1]):
-                if not displaced[j] or in_v0[j] or helix[2, i] * helix[2, j] > 0:
+                qpt1, cot1, qpt2, cot2 = helix[2, i], helix[4, i], helix[2, j], helix[4, j]
+                if qpt1 * qpt2 > 0:
                     continue
-                for a in range(5):
-                    one[a], two[a] = helix[a, i], helix[a, j]
-                if _species(one, two, 1.0, -2 * MASS_WINDOW) == _NEITHER:
+                kaon, baryon = _excesses(qpt1, cot1, qpt2, cot2, 1.0)
+                if not (kaon < 2 * MASS_WINDOW or baryon < 2 * MASS_WINDOW):
                     continue  # Too heavy at any opening.
-                if _species(one, two, _cos_opening(one, two, tesla), 5 * MASS_WINDOW) == _NEITHER:
+                r1, r2 = 1.0 / curvature(qpt1, field[jet]), 1.0 / curvature(qpt2, field[jet])
+                sin1, cos1, sin2, cos2 = sin[i], cos[i], sin[j], cos[j]
+                c1, c2 = helix[0, i] + r1, helix[0, j] + r2
+                gap2 = c1 * c1 + c2 * c2 - 2.0 * c1 * c2 * (cos1 * cos2 + sin1 * sin2)
+                cos_opening = np.minimum((r1 * r1 + r2 * r2 - gap2) / (2.0 * r1 * r2), 1.0)
+                kaon, baryon = _excesses(qpt1, cot1, qpt2, cot2, cos_opening)
+                if not (abs(kaon) < 5 * MASS_WINDOW or abs(baryon) < 5 * MASS_WINDOW):
                     continue
-                load_track(helix, spread, i, fit.par[0], fit.cov[0])
-                load_track(helix, spread, j, fit.par[1], fit.cov[1])
-                species = _decay(fit, tesla, float(primary_err[jet]))
-                if species != _NEITHER:
-                    in_v0[i] = in_v0[j] = True
-                    k_shorts[jet] += species == _K_SHORT
-                    break
-    return in_v0, k_shorts
+                dx, dy = c1 * sin1 - c2 * sin2, c2 * cos2 - c1 * cos1
+                along = 0.5 + 0.5 * (r1 * r1 - r2 * r2) / gap2
+                across = math.sqrt(np.maximum(r1 * r1 / gap2 - along * along, 0.0))
+                least = math.inf
+                for side in (-across, across):
+                    x, y = along * dx - side * dy - c1 * sin1, along * dy + side * dx + c1 * cos1
+                    path, z1, px1, py1, pz1 = _arrival(helix, i, r1, sin1, cos1, x, y)
+                    if not path > 0:
+                        continue
+                    _, z2, px2, py2, pz2 = _arrival(helix, j, r2, sin2, cos2, x, y)
+                    z = 0.5 * (z1 + z2)
+                    back = _cos_between(px1 + px2, py1 + py2, pz1 + pz2, x, y, z)
+                    if abs(z1 - z2) < least and back >= math.cos(2 * _MAX_POINTING_ANGLE):
+                        least = abs(z1 - z2)
+                        if count < len(pairs):
+                            pairs[count, 0], pairs[count, 1] = i, j
+                            start[0, count], start[1, count], start[2, count] = x, y, z
+                count += least < math.inf
+    return count

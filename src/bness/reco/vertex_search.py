@@ -11,16 +11,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from bness.events.model import Columns
-from bness.reco.helix import PION_MASS, transport
+from bness.reco.helix import transport
 from bness.reco.jet_tracks import JetTracks
-from bness.reco.jit import kernel
+from bness.reco.jit import inner_kernel, kernel
 from bness.reco.tracks import load_track
-from bness.reco.vertex import Fit, fit_dropping_worst, flight, four_momentum, new_fit, vertex_mass
-from bness.support.arrays import Array
+from bness.reco.vertex import fit_vertices
+from bness.reco.vertex_fit import Fit, fit_dropping_worst, new_fit
+from bness.support.arrays import Array, offsets_of
 
 MAX_POOL = 20
 """The search takes a jet's hardest tracks, since its time grows as the cube of their number."""
-_MEASURED = ("x", "y", "z", "lxy", "lxy_significance", "mass", "chi2", "px", "py", "pz")
 
 
 @dataclass(frozen=True)
@@ -52,37 +52,49 @@ def search_vertices(
 
     Each has `min_tracks` or more, none of which adds more than `max_chi2`.
     """
-    jets = tracks.jets
-    measured, jet, of_track = _search(
-        new_fit(MAX_POOL), tracks.helix, tracks.spread, tracks.offsets, pool,
-        jets["field"], jets["phi"], jets["xy_err"], min_tracks, max_chi2, most,
-    )  # fmt: skip
-    columns = dict(zip(_MEASURED, measured.T, strict=True)) | {"jet": jet}
-    columns["tracks"] = np.bincount(of_track + 1, minlength=len(jet) + 1)[1:]
-    return Vertices(columns, of_track, np.bincount(tracks.jet, pool, len(jets["phi"])) > MAX_POOL)
+    jets, rows = tracks.jets, np.flatnonzero(pool)
+    offsets, of_track = np.searchsorted(rows, tracks.offsets), np.full(len(pool), -1)
+    of_track[rows] = _search(
+        new_fit(), *tracks.blocks(rows), offsets, jets["field"], min_tracks, max_chi2, most
+    )
+    rows = rows[of_track[rows] >= 0]
+    rows = rows[np.argsort(of_track[rows], kind="stable")]
+    starts = offsets_of(np.bincount(of_track[rows]))
+    jet = tracks.jet[rows[starts[:-1]]]
+    fitted = fit_vertices(*tracks.blocks(rows), starts, jets["field"][jet])
+    columns = fitted.measured(jets["phi"][jet], jets["xy_err"][jet]) | {"jet": jet}
+    columns |= dict(zip(("px", "py", "pz"), fitted.momentum[:3], strict=True))
+    return Vertices(columns, of_track, np.diff(offsets) > MAX_POOL)
 
 
-@kernel
+@inner_kernel
+def _spread(jacobian: Array, cov: Array) -> tuple[float, float, float]:
+    """The variance of d0, its covariance with z0, and the variance of z0."""
+    s00 = s01 = s11 = 0.0
+    for a in range(len(cov)):
+        for b in range(len(cov)):
+            s00 += jacobian[0, a] * cov[a, b] * jacobian[0, b]
+            s01 += jacobian[0, a] * cov[a, b] * jacobian[3, b]
+            s11 += jacobian[3, a] * cov[a, b] * jacobian[3, b]
+    return s00, s01, s11
+
+
+@inner_kernel
 def _miss_chi2(fit: Fit, i: int, field: float) -> float:
     """How far track `i` passes from the fitted vertex, given the errors of both."""
     at, jacobian, position = fit.at_vertex[i], fit.jacobian, fit.position
     transport(fit.par[i], field, position[0], position[1], position[2], at, jacobian)
-    s00 = s01 = s11 = 0.0
-    for first, cov in ((0, fit.cov[i]), (5, fit.covariance)):
-        for a in range(len(cov)):
-            for b in range(len(cov)):
-                s00 += jacobian[0, first + a] * cov[a, b] * jacobian[0, first + b]
-                s01 += jacobian[0, first + a] * cov[a, b] * jacobian[3, first + b]
-                s11 += jacobian[3, first + a] * cov[a, b] * jacobian[3, first + b]
+    own, of_vertex = _spread(jacobian, fit.cov[i]), _spread(jacobian[:, 5:], fit.covariance)
+    s00, s01, s11 = own[0] + of_vertex[0], own[1] + of_vertex[1], own[2] + of_vertex[2]
     d0, z0 = at[0], at[3]
     return float((d0 * d0 * s11 - 2 * d0 * z0 * s01 + z0 * z0 * s00) / (s00 * s11 - s01 * s01))
 
 
-@kernel
+@inner_kernel
 def _best_vertex(
     fit: Fit, count: int, free: Array, best: Array, field: float, max_chi2: float
 ) -> int:
-    """Leave in `fit` the vertex with most free tracks, then least chi-square. Returns its size."""
+    """Mark in `best` the vertex with most free tracks, then least chi-square. Returns its size."""
     size, least = 0, math.inf
     for k in range(count):
         best[k] = False
@@ -108,9 +120,7 @@ def _best_vertex(
                 size, least = gathered, chi2
                 for k in range(count):
                     best[k] = fit.use[k]
-    for k in range(count):
-        fit.use[k] = best[k]
-    return fit_dropping_worst(fit, count, field, max_chi2)
+    return size
 
 
 @kernel
@@ -119,38 +129,24 @@ def _search(
     helix: Array,
     spread: Array,
     offsets: Array,
-    pool: Array,
     field: Array,
-    jet_phi: Array,
-    primary_err: Array,
     min_tracks: int,
     max_chi2: float,
     most: int,
-) -> tuple[Array, Array, Array]:
-    measured, jets = np.zeros((len(pool) // 2, 10)), np.zeros(len(pool) // 2, np.int64)
-    of_track, made = np.full(len(pool), -1, np.int64), 0
-    rows = np.zeros(MAX_POOL, np.int64)
+) -> Array:
+    """The number of each track's vertex, or -1."""
+    of_track, made = np.full(offsets[-1], -1, np.int64), 0
     free, best = np.zeros(MAX_POOL, np.bool_), np.zeros(MAX_POOL, np.bool_)
     for jet in range(len(field)):
-        count = 0
-        for i in range(offsets[jet], offsets[jet + 1]):
-            if pool[i] and count < MAX_POOL:
-                load_track(helix, spread, i, fit.par[count], fit.cov[count])
-                rows[count], free[count] = i, True
-                count += 1
+        first, count = offsets[jet], min(offsets[jet + 1] - offsets[jet], MAX_POOL)
+        for k in range(count):
+            load_track(helix, spread, first + k, fit.par[k], fit.cov[k])
+            free[k] = True
         for _ in range(most if count >= min_tracks else 0):
             if _best_vertex(fit, count, free, best, field[jet], max_chi2) < min_tracks:
                 break
-            row = measured[made]
-            lxy, error = flight(fit, float(jet_phi[jet]), float(primary_err[jet]))
-            row[0], row[1], row[2] = fit.position[0], fit.position[1], fit.position[2]
-            row[3], row[4], row[5] = lxy, lxy / error, vertex_mass(fit, count)
             for k in range(count):
-                if fit.use[k]:
-                    free[k], of_track[rows[k]] = False, made
-                    px, py, pz, _energy = four_momentum(fit, k, PION_MASS)
-                    row[6] += fit.chi2[k]
-                    row[7], row[8], row[9] = row[7] + px, row[8] + py, row[9] + pz
-            jets[made] = jet
+                if best[k]:
+                    free[k], of_track[first + k] = False, made
             made += 1
-    return measured[:made], jets[:made], of_track
+    return of_track

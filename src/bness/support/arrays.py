@@ -27,3 +27,13 @@ def parents_of(offsets: Array) -> Array:
     array([0, 0, 2])
     """
     return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+
+
+def count_in_lists(marked: Array, offsets: Array) -> Array:
+    """How many elements of each list are marked.
+
+    >>> count_in_lists(np.array([True, True, False]), np.array([0, 2, 2, 3]))
+    array([2, 0, 0])
+    """
+    counts: Array = np.add.reduceat(np.append(marked, False), offsets[:-1], dtype=np.int32)
+    return np.where(np.diff(offsets) > 0, counts, 0).astype(np.int64)

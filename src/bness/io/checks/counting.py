@@ -27,6 +27,7 @@ from bness.io.checks.sums import (
     SIZES,
     SUMS,
 )
+from bness.reco.jet_tracks import listed
 from bness.reco.jit import inlined, kernel
 from bness.reco.tracks import KINEMATICS, SPREAD, usable
 from bness.support.arrays import Array
@@ -62,7 +63,7 @@ def counted(events: Events, first_entry: int = 0) -> Array:
     given = events["jets"]
     jets, jet_offsets = flat(given["axis"] if "axis" in given.fields else given, _COLUMNS[:3])
     axes = tuple(jets[name].astype(np.float32, copy=False) for name in _COLUMNS[:3])
-    _count_jets(sums, block, jet_offsets, axes)
+    _count_jets(sums, block.repeat(np.diff(jet_offsets)), *axes)
     if "tracks" not in events.fields or not {*_COLUMNS, "charge"} <= {*events["tracks"].fields}:
         return sums
     tracks, track_offsets = flat(events["tracks"], (*KINEMATICS, *SPREAD, "silicon_hits"))
@@ -74,9 +75,11 @@ def counted(events: Events, first_entry: int = 0) -> Array:
     for row, name in zip(vertex, ("xy_err", "z_err"), strict=True):
         if "vertex" in events.fields and name in events["vertex"].fields:
             row[:] = np.nan_to_num(ak.to_numpy(events["vertex", name]))
+    room = np.diff(track_offsets).max(initial=0) + 1
     _count_tracks(
         sums, block, jet_offsets, axes, flavour.astype(np.int8, copy=False),
-        track_offsets, columns, good, measured, vertex,
+        track_offsets.astype(np.uint64), columns, good, measured, vertex,
+        np.empty(room, np.uint32), np.empty(room, _TRACK),
     )  # fmt: skip
     return sums
 
@@ -98,17 +101,12 @@ def _ranges(pt: float, eta: float, phi: float) -> tuple[int, int, int]:
     return int(in_eta), FIRST_OF_PHI + (in_phi & PHI_SECTORS - 1), FIRST_OF_PT + in_pt
 
 
-@kernel
-def _count_jets(sums: Array, block: Array, offsets: Array, axes: tuple[Array, ...]) -> None:
-    pt, eta, phi = axes
-    for event in range(len(block)):
-        own = sums[block[event]]
-        for jet in range(offsets[event], offsets[event + 1]):
-            own["jets"] += 1
-            own["jets_odd_phi"] += abs(phi[jet]) > MAX_PHI
-            own["jets_odd_eta"] += abs(eta[jet]) > MAX_ETA
-            if pt[jet] > 0:
-                own["jet_pt"][_size_bin(pt[jet])] += 1
+def _count_jets(sums: Array, block: Array, pt: Array, eta: Array, phi: Array) -> None:
+    odd = {"jets_odd_phi": np.abs(phi) > MAX_PHI, "jets_odd_eta": np.abs(eta) > MAX_ETA}
+    for name, these in ({"jets": slice(None)} | odd).items():
+        sums[name] = np.bincount(block[these], minlength=len(sums))
+    cell = block * SIZES + ((pt.view(np.int32) >> DROPPED_BITS) - FIRST_SIZE).clip(0, SIZES - 1)
+    sums["jet_pt"] = np.bincount(cell[pt > 0], minlength=len(sums) * SIZES).reshape(-1, SIZES)
 
 
 @kernel
@@ -123,42 +121,40 @@ def _count_tracks(
     good: Array,
     measured: Array,
     vertex: Array,
+    near: Array,
+    tracks: Array,
 ) -> None:
+    """The last two are scratch space, for the tracks of one event."""
     jet_pt, jet_eta, jet_phi = axes
-    most = 1
-    for event in range(len(block)):
-        most = max(most, track_offsets[event + 1] - track_offsets[event])
-    near, pulls = np.empty(most + 1, np.uint32), np.empty(most, np.float32)
-    tracks = np.empty(most + 1, _TRACK)
+    pt, eta, phi, d0, z0, d0_err, z0_err = columns
     for event in range(len(block)):
         own, start, stop = sums[block[event]], track_offsets[event], track_offsets[event + 1]
-        pt, eta, phi = columns[0][start:stop], columns[1][start:stop], columns[2][start:stop]
-        d0, z0 = columns[3][start:stop], columns[4][start:stop]
-        d0_err, z0_err = columns[5][start:stop], columns[6][start:stop]
-        is_good, is_measured = good[start:stop], measured[start:stop]
         xy_err, z_err = vertex[0, event], vertex[1, event]
-        for i in range(len(pt)):
-            pulls[i] = d0[i] / math.sqrt(d0_err[i] * d0_err[i] + xy_err * xy_err)
-        hard, core, shoulder = _count_event(own, pt, eta, phi, pulls, is_good, is_measured)
+        odd_phi = odd_eta = hard = bad = core = within = 0
+        for i in range(start, stop):
+            is_hard, size = pt[i] > MIN_PT, abs(_pull(d0[i], d0_err[i], xy_err))
+            odd_phi += abs(phi[i]) > MAX_PHI
+            odd_eta += abs(eta[i]) > MAX_ETA
+            hard += is_hard
+            bad += is_hard & ~good[i]
+            core += is_hard & measured[i] & (size < CORE)
+            within += is_hard & measured[i] & (size < 4 * CORE)
         is_busy = has_prompt = at_vertex = False
         for jet in range(jet_offsets[event], jet_offsets[event + 1]):
             count, carried, softest = 0, 0.0, np.inf
             own_eta, own_phi = jet_eta[jet], jet_phi[jet]
-            for i in range(len(pt)):
-                near[i] = _is_in_cone(eta[i] - own_eta, phi[i] - own_phi)
-            inside = np.uint32(0)
-            for i in range(len(pt)):  # A list of those, with no branch to mispredict.
-                found, near[inside] = near[i], i
-                inside = np.uint32(inside + found)
-            for k in range(inside):
-                i, track = near[k], tracks[count]
-                if is_measured[i]:
-                    carried, softest = carried + pt[i], min(softest, pt[i])
-                    track["pt"], track["d0"], track["pull"] = pt[i], d0[i], pulls[i]
+            for i in range(start, stop):
+                near[i - start] = _is_in_cone(eta[i] - own_eta, phi[i] - own_phi)
+            for k in range(listed(near, stop - start)):
+                i, track = start + near[k], tracks[count]
+                if measured[i]:
+                    carried, softest = carried + pt[i], np.minimum(softest, pt[i])
+                    track["pt"], track["d0"] = pt[i], d0[i]
+                    track["pull"] = _pull(d0[i], d0_err[i], xy_err)
                     track["d0_err"], track["z0_err"] = d0_err[i], z0_err[i]
                     track["eta"], track["phi"], track["z0"] = eta[i], phi[i], z0[i]
                     count += pt[i] > MIN_PT
-                elif not is_good[i] and pt[i] > MIN_PT:
+                elif not good[i] and pt[i] > MIN_PT:
                     for place in _ranges(pt[i], eta[i], phi[i]):
                         own["bad_in_range"][place] += 1
             if jet_pt[jet] > CENTRAL_PT and abs(jet_eta[jet]) < CENTRAL_ETA:
@@ -181,31 +177,19 @@ def _count_tracks(
         own["prompt_events"] += has_prompt
         own["events_at_vertex"] += at_vertex
         own["busy_events"] += is_busy
-        own["any_tracks"] += is_busy * hard
+        own["any_tracks"] += is_busy * (hard - bad)
         own["any_core"] += is_busy * core
-        own["any_shoulder"] += is_busy * shoulder
+        own["any_shoulder"] += is_busy * (within - core)
+        own["tracks"] += np.int64(stop - start)
+        own["tracks_odd_phi"] += odd_phi
+        own["tracks_odd_eta"] += odd_eta
+        own["hard_tracks"] += hard
+        own["bad_tracks"] += bad
 
 
 @inlined
-def _count_event(
-    own: Any, pt: Array, eta: Array, phi: Array, pulls: Array, good: Array, measured: Array
-) -> tuple[int, int, int]:
-    """It returns how many d0 pulls the event has: in all, in the core, and on its shoulder."""
-    odd_phi = odd_eta = hard = bad = core = near = 0
-    for i in range(len(pt)):
-        is_hard = pt[i] > MIN_PT
-        odd_phi += abs(phi[i]) > MAX_PHI
-        odd_eta += abs(eta[i]) > MAX_ETA
-        hard += is_hard
-        bad += is_hard & ~good[i]
-        core += is_hard & measured[i] & (abs(pulls[i]) < CORE)
-        near += is_hard & measured[i] & (abs(pulls[i]) < 4 * CORE)
-    own["tracks"] += len(pt)
-    own["tracks_odd_phi"] += odd_phi
-    own["tracks_odd_eta"] += odd_eta
-    own["hard_tracks"] += hard
-    own["bad_tracks"] += bad
-    return hard - bad, core, near - core
+def _pull(distance: float, error: float, vertex_error: float) -> float:
+    return distance / math.sqrt(error * error + vertex_error * vertex_error)
 
 
 @inlined
@@ -227,7 +211,7 @@ def _sign_tracks(
         turn = jet_phi - track["phi"]  # Near 0, or near a whole turn either way.
         track["signed"] = pull * math.copysign(_ONE, turn * (_HALF_TURN - abs(turn)))
         z0 = track["z0"] * math.copysign(_ONE, jet_eta - track["eta"])
-        track["z0_pull"] = z0 / math.sqrt(error * error + z_err * z_err)
+        track["z0_pull"] = _pull(z0, error, z_err)
         track["of_eta"], track["of_phi"], track["of_pt"] = _ranges(pt, track["eta"], track["phi"])
         total += pt
         across += math.copysign(pt, pull) * (pull != 0)

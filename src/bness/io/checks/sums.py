@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from bness.reco.jit import kernel
 from bness.support.arrays import Array
 
 BLOCK = 100
@@ -72,7 +71,6 @@ def added(*sums: Array) -> Array:
     return total.view(SUMS)
 
 
-@kernel
 def quantile(counts: Array, share: float) -> Array:
     """Of each row's histogram of a size. NaN for an empty one.
 
@@ -80,16 +78,12 @@ def quantile(counts: Array, share: float) -> Array:
     >>> quantile(np.array([counts, 0 * counts]), 0.3).round(1)
     array([ 3., nan])
     """
-    found = np.full(len(counts), np.nan)
-    for row in range(len(counts)):
-        left, k = share * counts[row].sum(), 0
-        if left > 0:
-            while counts[row, k] < left:
-                left -= counts[row, k]
-                k += 1
-            width = SIZE_EDGES[k + 1] - SIZE_EDGES[k]
-            found[row] = SIZE_EDGES[k] + width * left / counts[row, k]
-    return found
+    below = counts.cumsum(axis=1)
+    wanted, row = share * below[:, -1], np.arange(len(counts))
+    k = np.argmax(below >= wanted[:, None], axis=1)
+    with np.errstate(all="ignore"):
+        within = 1 - (below[row, k] - wanted) / counts[row, k]
+    return np.where(wanted > 0, SIZE_EDGES[k] + np.diff(SIZE_EDGES)[k] * within, np.nan)
 
 
 def range_name(index: int) -> str:

@@ -10,7 +10,7 @@ import awkward as ak
 import numpy as np
 
 from bness.events.model import Columns
-from bness.support.arrays import Array, offsets_of, parents_of
+from bness.support.arrays import Array, count_in_lists, offsets_of, parents_of
 from bness.support.errors import BnessError, suggest
 
 
@@ -50,6 +50,9 @@ class Table(ABC):
     @abstractmethod
     def rows(self, column: str) -> int:
         """The length of a column."""
+
+    def hand_over(self) -> None:  # noqa: B027
+        """Leave the file open for its next reader, if opening is slow. Use this table no more."""
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if not key.startswith("_")}
@@ -142,7 +145,8 @@ class Table(ABC):
 
 def kept(columns: Columns, offsets: Array, keep: Array) -> tuple[Columns, Array]:
     """The marked rows of a flat collection, and their offsets."""
-    return {name: column[keep] for name, column in columns.items()}, offsets_of(keep)[offsets]
+    rows, counts = np.flatnonzero(keep), count_in_lists(keep, offsets)
+    return {name: column.take(rows, 0) for name, column in columns.items()}, offsets_of(counts)
 
 
 def merged(*parts: tuple[Columns, Array]) -> tuple[Columns, Array]:

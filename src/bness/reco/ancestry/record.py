@@ -5,13 +5,15 @@ from dataclasses import dataclass, fields, replace
 from functools import cache, cached_property
 from typing import Self
 
+import lazy_loader
 import numpy as np
-from particle import pdgid
 
 from bness.events.flavours import Flavour
 from bness.events.model import Origin
 from bness.reco.jit import kernel
 from bness.support.arrays import Array, offsets_of, parents_of
+
+particle = lazy_loader.load("particle")  # It is slow to import, and tagging seldom needs it.
 
 _STRANGE = frozenset({130, 211, 310, 321, 3112, 3122, 3222, 3312, 3322, 3334})
 """Long-lived light hadrons, whose daughters are secondaries."""
@@ -28,7 +30,7 @@ _FROM_CHARM, _FROM_TAU, _SECONDARY = int(Origin.CHARM), int(Origin.TAU), int(Ori
 def _charge(code: int) -> float:
     """The PDG leaves some codes to each model, mostly for dark matter. They count as neutral."""
     free = 51 <= abs(code) <= 60 or 9_000_000 < abs(code) < 9_000_100
-    return 0.0 if free else float(pdgid.charge(code) or 0)
+    return 0.0 if free else float(particle.pdgid.charge(code) or 0)
 
 
 @cache
@@ -38,7 +40,11 @@ def _interacts(code: int) -> bool:
 
 def _is_ordinary_hadron(code: int) -> bool:
     """Not one of a hidden valley, nor a new particle with a code such as 9000006."""
-    return pdgid.is_hadron(code) and abs(code) // 1_000_000 in (0, 9) and abs(code) % 10_000 > 100
+    return (
+        particle.pdgid.is_hadron(code)
+        and abs(code) // 1_000_000 in (0, 9)
+        and abs(code) % 10_000 > 100
+    )
 
 
 @cache
@@ -49,9 +55,13 @@ def _weak_kind(code: int) -> int:
         return _TAU
     if size in _STRANGE:
         return LONG_LIVED
-    if not pdgid.is_hadron(code) or (pdgid.is_meson(code) and size // 10 % 10 == size // 100 % 10):
+    if not particle.pdgid.is_hadron(code) or (
+        particle.pdgid.is_meson(code) and size // 10 % 10 == size // 100 % 10
+    ):
         return 0  # Quarkonium decays on the spot, and labels no jet.
-    return _B if pdgid.has_bottom(code) else _CHARM if pdgid.has_charm(code) else 0
+    return (
+        _B if particle.pdgid.has_bottom(code) else _CHARM if particle.pdgid.has_charm(code) else 0
+    )
 
 
 @dataclass(frozen=True)

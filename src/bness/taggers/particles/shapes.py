@@ -108,9 +108,10 @@ def angle(momentum: Array, axes: Array) -> Array:
 
 
 @kernel
-def _near(direction: Array, scale: Array, fraction: Array, charged: Array, offsets: Array) -> Array:
+def _near(
+    direction: Array, scale: Array, fraction: Array, charged: Array, offsets: Array, sums: Array
+) -> None:
     """Sums over the other charged and neutral particles. `scale` turns angles into distances."""
-    sums = np.zeros((2, len(fraction)))
     for jet in range(len(offsets) - 1):
         for i in range(offsets[jet], offsets[jet + 1]):
             for j in range(offsets[jet], i):
@@ -120,7 +121,6 @@ def _near(direction: Array, scale: Array, fraction: Array, charged: Array, offse
                 nearness = 1 / (1 + chord2 * (scale[jet] / _NEAR) ** 2)
                 sums[0 if charged[j] else 1, i] += nearness * fraction[j]
                 sums[0 if charged[i] else 1, j] += nearness * fraction[i]
-    return sums
 
 
 def shape_columns(
@@ -129,7 +129,8 @@ def shape_columns(
     """The rest of `PARTICLE_INPUTS`, given ``fraction`` and ``distance``; and `SHAPE_INPUTS`."""
     fraction, distance, total = own["fraction"], own["distance"], particles.total
     charged, photon = charge != 0, particles.columns["photon"].astype(bool)
-    near = _near(unit(momentum), scale, fraction, charged, particles.offsets)
+    near = np.zeros((2, len(fraction)))
+    _near(unit(momentum), scale, fraction, charged, particles.offsets, near)
     hardest = np.zeros(len(scale))
     tracks = np.flatnonzero(charged)
     first = tracks[np.diff(particles.jet[tracks], prepend=-1) > 0]

@@ -8,7 +8,7 @@ from bness.io.formats.delphes import covariance
 from bness.io.formats.delphes.tree import PROBE_EVENTS, Tree
 from bness.io.formats.flight import TimingLayer, is_smeared
 from bness.reco.helix import GEV_PER_TESLA_MM
-from bness.support.arrays import Array, parents_of
+from bness.support.arrays import Array, count_in_lists, parents_of
 
 KINEMATICS = {"PT": "pt", "Eta": "eta", "Phi": "phi", "Charge": "charge", "D0": "d0", "DZ": "z0"}
 CMS_CARD_FIELD = 3.8
@@ -93,11 +93,11 @@ class Tracks:
 
         At closest approach x = -g sin(phi). A track without that point is from TrackSmearing.
         """
-        shown = -np.sign(raw["Xd"]) * np.sign(raw["D0"]) * np.sign(raw["Phi"])
-        votes = np.where(np.abs(raw["Xd"]) < _NOT_COMPUTED, np.nan_to_num(shown), -1)
-        totals = (np.append(0, np.cumsum(v, dtype=np.int64)) for v in (votes, votes != 0))
-        net, cast = (np.diff(total[offsets]) for total in totals)
-        return net, cast
+        shown = np.sign(raw["Xd"]) * np.sign(raw["D0"]) * np.sign(raw["Phi"])
+        is_computed = np.abs(raw["Xd"]) < _NOT_COMPUTED
+        plus = count_in_lists(is_computed & (shown < 0), offsets)
+        minus = count_in_lists(~is_computed | (shown > 0), offsets)
+        return plus - minus, plus + minus
 
     def _settle_sign(self, raw: Columns, offsets: Array) -> None:
         if "Xd" not in raw:
