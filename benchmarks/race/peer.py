@@ -33,9 +33,7 @@ SIZES = {
         "cls_block_params": {"ffn_ratio": 2},
     },
 }
-TORCH = SimpleNamespace(
-    maximum=torch.clamp_min, log=torch.log, sqrt=torch.sqrt, expand_dims=torch.unsqueeze
-)
+TORCH = SimpleNamespace(maximum=torch.clamp_min, log=torch.log, sqrt=torch.sqrt)
 NAMES = input_names(SETTINGS)
 torch.set_num_threads(1)
 torch.set_flush_denormal(True)
@@ -70,7 +68,8 @@ class Network(torch.nn.Module):
         of_jet = self.scaled("jet", jet)[:, None].expand(-1, raw.shape[1], -1)
         x = torch.cat([self.scaled("track", raw[:, :, :count]) * real, of_jet, real], 2)
         line = {name: raw[:, :, count + k].T for k, name in enumerate(LINE_INPUTS)}
-        pairs = torch.stack(scaled_pairs(TORCH, line)).permute(3, 0, 1, 2)
+        one, two = ({k: v.unsqueeze(axis) for k, v in line.items()} for axis in (1, 0))
+        pairs = torch.stack(scaled_pairs(TORCH, one, two)).permute(3, 0, 1, 2)
         pairs = pairs * (real * real.transpose(1, 2))[:, None]
         seen = pad(mask.float(), (1, 0), value=1.0)[:, None]
         return self.part(x.transpose(1, 2), mask=seen, uu=pairs)

@@ -38,6 +38,7 @@ class Value:
     __add__, __sub__ = partialmethod(_with, "Add"), partialmethod(_with, "Sub")
     __mul__, __truediv__ = partialmethod(_with, "Mul"), partialmethod(_with, "Div")
     __rsub__, __rtruediv__ = partialmethod(_after, "Sub"), partialmethod(_after, "Div")
+    __floordiv__ = partialmethod(_with, "Div")  # Of whole numbers that are not negative.
     __matmul__, __gt__ = partialmethod(_with, "MatMul"), partialmethod(_with, "Greater")
 
     def __getitem__(self, index: int | slice | tuple[int | slice, ...]) -> "Value":
@@ -87,6 +88,11 @@ class Graph:
         return graph
 
     @property
+    def counting(self) -> Self:
+        """The backend for what depends on sizes alone. JAX knows those ahead, and uses NumPy."""
+        return self
+
+    @property
     def inputs(self) -> list[str]:
         return [item.name for item in self._graph.input]
 
@@ -125,7 +131,7 @@ class Graph:
         """The ONNX file, without the nodes that no output needs. Every constant stays."""
         needed, nodes = {item.name for item in self._graph.output}, []
         for node in reversed(self._graph.node):
-            if node.output[0] in needed:
+            if needed.intersection(node.output):
                 needed.update(node.input)
                 nodes.append(node)
         whole = self._graph
@@ -161,6 +167,21 @@ class Graph:
 
     def stack(self, parts: Sequence[Value], axis: int = 0) -> Value:
         return self.concatenate([self.expand_dims(part, axis) for part in parts], axis)
+
+    def take(self, x: Value, indices: Value, axis: int) -> Value:
+        return self.node("Gather", x, indices, axis=axis)
+
+    def split(self, x: Value, parts: int) -> list[Value]:
+        """Into equal parts along the first axis."""
+        names = [f"step_{len(self._graph.node)}_{k}" for k in range(parts)]
+        self._graph.node.append(onnx.helper.make_node("Split", [x.name], names))
+        return [Value(self, name) for name in names]
+
+    def arange(self, stop: Value) -> Value:
+        return self.node("Range", 0, self.node("Squeeze", stop), 1)
+
+    def flatnonzero(self, x: Value) -> Value:
+        return self.node("NonZero", self.reshape(x, (-1,)))[0]
 
     def transpose(self, x: Value, order: Sequence[int] = (1, 0)) -> Value:
         return self.node("Transpose", x, perm=order)

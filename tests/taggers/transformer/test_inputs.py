@@ -25,8 +25,8 @@ def columns_of(events, group, settings=TransformerSettings()):  # noqa: B008
 
 
 def pairs_of(events):
-    lines = {name: column[:, None] for name, column in columns_of(events, "track").items()}
-    return {name: matrix[..., 0] for name, matrix in pair_inputs(np, lines).items()}
+    lines = columns_of(events, "track")
+    return pair_inputs(np, {name: column[:, None] for name, column in lines.items()}, lines)
 
 
 @given(st.floats(0.5, 20), st.floats(-2, 2), st.floats(-3.14, 3.14))
@@ -60,8 +60,8 @@ def test_the_pair_chi_square_of_smeared_tracks_has_one_degree_of_freedom():
         jets.append([track(pt, *rng.normal(0, 0.08, 2), at=at, field=0) for pt in (9, 4)])
         for one in jets[-1]:
             one["d0"], one["z0"] = rng.normal((one["d0"], one["z0"]), (0.02, 0.05))
-    lines = {k: v.reshape(-1, 2).T for k, v in columns_of(jet_events(*jets), "track").items()}
-    chi2 = pair_inputs(np, lines)["chi2"][0, 1]
+    lines = columns_of(jet_events(*jets), "track")
+    chi2 = pair_inputs(np, *({k: v[n::2] for k, v in lines.items()} for n in (0, 1)))["chi2"]
     assert chi2.mean() == pytest.approx(1, abs=0.1)
     assert np.mean(chi2 > 3.84) == pytest.approx(0.05, abs=0.02)
 

@@ -15,11 +15,11 @@ from bness.nn.runtime import open_session
 from bness.support.arrays import Array
 from bness.support.errors import BnessError
 from bness.support.files import cache_folder, whole_file
-from bness.taggers.transformer.inputs import input_names
+from bness.taggers.transformer.inputs import evidence_inputs, input_names
 from bness.taggers.transformer.sets import Inputs
 from bness.taggers.transformer.settings import TransformerSettings
 
-_SLOTS_IN_CALL = 1536
+_SLOTS_IN_CALL = 2048
 _JETS_STEP = 16
 """Batches are padded to a multiple of this, so that no jet's last bit depends on its neighbours."""
 
@@ -110,7 +110,15 @@ class Attention:
     def __call__(self, inputs: Inputs, jets: Array) -> Columns:
         """The scores and probabilities of the jets with these indices."""
         columns = {name: np.empty(len(jets), np.float32) for name in self.settings.jet_outputs}
-        for these, found in self.batches(inputs, jets):
+        names = input_names(self.settings)["jet"]
+        evidence = [names.index(name) for name in evidence_inputs(self.settings)]
+        blank = (inputs.jets[jets[:, None], evidence] <= 0).all(axis=1)
+        # The graph gives all jets without tracks or hits the same outputs, so it is asked once.
+        first = np.flatnonzero(blank)[:1]
+        asked = np.concatenate([np.flatnonzero(~blank), first])
+        for these, found in self.batches(inputs, jets[asked]):
             for name, column in columns.items():
-                column[these] = found[name]
+                column[asked[these]] = found[name]
+        for column in columns.values():
+            column[blank] = column[first]
         return columns

@@ -16,7 +16,7 @@ import numpy as np
 from bness.events.model import Origin
 from bness.nn.inputs import Backend, Tensor, compressed
 from bness.taggers.transformer.inputs import column_inputs, input_knees
-from bness.taggers.transformer.pairs import PAIR_INPUTS, scaled_pairs
+from bness.taggers.transformer.pairs import PAIR_INPUTS, pairs_of, scaled_pairs
 from bness.taggers.transformer.settings import TransformerSettings
 from bness.taggers.transformer.tracks import LINE_INPUTS
 
@@ -107,6 +107,7 @@ class _Layers:
     xp: Backend
     settings: TransformerSettings
     w: Weights
+    padded: bool
 
     def dense(self, name: str, x: Tensor) -> Tensor:
         product = x @ self.w[name]
@@ -122,12 +123,12 @@ class _Layers:
     def normalised(self, x: Tensor) -> Tensor:
         return self.xp.standardize(x, self.settings.width, _NORM_EPSILON)
 
-    def flat_set(self, block: Tensor, mask: Tensor, empty: int, padded: bool) -> list[Tensor]:
-        """A set behind some empty slots: inputs by slots and jets, and which slots are real."""
+    def flat_set(self, block: Tensor, mask: Tensor) -> list[Tensor]:
+        """A set behind one empty slot: inputs by slots and jets, and which slots are real."""
         xp = self.xp
-        cleared = xp.where(xp.expand_dims(mask, 2), block, 0.0) if padded else block
-        by_slot = xp.pad(xp.transpose(cleared, (1, 0, 2)), ((empty, 0), (0, 0), (0, 0)))
-        present = xp.pad(xp.transpose(xp.where(mask, 1.0, 0.0)), ((empty, 0), (0, 0)))
+        cleared = xp.where(xp.expand_dims(mask, 2), block, 0.0) if self.padded else block
+        by_slot = xp.pad(xp.transpose(cleared, (1, 0, 2)), ((1, 0), (0, 0), (0, 0)))
+        present = xp.pad(xp.transpose(xp.where(mask, 1.0, 0.0)), ((1, 0), (0, 0)))
         return [xp.transpose(xp.reshape(by_slot, (-1, xp.size(block, 2)))), present]
 
     def hiding(self, present: Tensor, empty: int) -> Tensor:
@@ -138,7 +139,7 @@ class _Layers:
     def hit_summaries(self, jet: Tensor, block: Tensor, mask: Tensor) -> Tensor:
         """Learnt queries attend to the hits. An empty slot competes with them, so they count."""
         xp = self.xp
-        raw, present = self.flat_set(block, mask, 1, padded=True)
+        raw, present = self.flat_set(block, mask)
         shape = (xp.size(present, 0), -1, self.settings.pooled_width)
         hits = xp.reshape(self.first(self.settings.pooled, raw), shape)
         hits = xp.relu(self.dense("hit", xp.relu(hits + self.dense("hit_context", jet))))
@@ -147,12 +148,25 @@ class _Layers:
         summaries = xp.softmax(logits) @ xp.transpose(hits, (1, 0, 2))
         return xp.transpose(self.dense("hits", summaries), (1, 0, 2))
 
-    def pairs(self, x: Tensor, lines: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
+    def pair_inputs(self, lines: Tensor, present: Tensor, lead: int) -> Tensor:
+        """As inputs by slots, slots and jets. Each pair of tracks is worked out once."""
+        xp, own = self.xp, self.xp.size(present, 0)
+        ends, place = pairs_of(xp.counting, own + (lead - 1), lead)
+        stacked = xp.reshape(lines, (len(LINE_INPUTS), own, -1))
+        one, two = (
+            dict(
+                zip(LINE_INPUTS, xp.split(xp.take(stacked, end, 1), len(LINE_INPUTS)), strict=True)
+            )
+            for end in ends
+        )
+        both = xp.take(present, ends[0], 0) * xp.take(present, ends[1], 0)
+        found = xp.concatenate(scaled_pairs(xp, one, two), 0) * both
+        return xp.reshape(xp.take(found, place, 1), (len(PAIR_INPUTS), -1))
+
+    def pairs(self, x: Tensor, inputs: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
         """The pairs' features, as features by slots by slots by jets, and each slot's sum."""
         xp, w, slots = self.xp, self.w, self.xp.size(present, 0)
-        line = {k: xp.reshape(lines[i : i + 1], (slots, -1)) for i, k in enumerate(LINE_INPUTS)}
         both = xp.expand_dims(present, 0) * xp.expand_dims(present, 1)
-        inputs = xp.reshape(xp.stack(scaled_pairs(xp, line)) * both, (len(PAIR_INPUTS), -1))
         partner = xp.transpose(x @ w["partner"] + (w["partner_bias"] + w["pair_bias"]))
         pairs = xp.reshape(xp.transpose(w["pair"]) @ inputs, (_PAIR_WIDTH, slots, slots, -1))
         pairs = xp.relu(pairs + xp.reshape(partner, (_PAIR_WIDTH, 1, slots, -1)))
@@ -179,9 +193,9 @@ def forward(
     """Logits of the jet's ``class`` and ``finer``, and of tracks' ``origin`` and ``same_vertex``.
 
     `w` holds the weights and each group's ``gain`` and ``shift``. `batch` is one of `Inputs`.
-    Without `padded`, every slot for a track must hold one.
+    Without `padded` it is tagging's: each slot for a track holds one, and empty slots hold zeros.
     """
-    layers, width, heads = _Layers(xp, settings, w), settings.width, settings.heads
+    layers, width, heads = _Layers(xp, settings, w, padded), settings.width, settings.heads
     dense, pooled = layers.dense, settings.pooled
     lead = 1 + _HIT_SUMMARIES * (pooled in batch)
     jet = xp.relu(layers.first("jet", xp.transpose(batch["jet"])))
@@ -191,51 +205,71 @@ def forward(
         x = xp.concatenate([x[:1], x[1:] + summaries], 0)
     slots, pairs, hidden = lead, None, None
     if "track" in batch:
-        raw, present = layers.flat_set(batch["track"], batch["track_mask"], lead, padded)
-        slots = xp.size(present, 0)
-        tracks = xp.reshape(layers.first("track", raw), (slots, -1, 2 * width))
+        raw, present = layers.flat_set(batch["track"], batch["track_mask"])
+        inputs = layers.pair_inputs(raw[-len(LINE_INPUTS) :], present, lead)
+        own = xp.size(present, 0)
+        tracks = xp.reshape(layers.first("track", raw), (own, -1, 2 * width))
         tracks = xp.reshape(xp.relu(tracks + dense("context", jet)), (-1, 2 * width))
-        x = xp.concatenate([x, xp.reshape(dense("track", tracks), (slots, -1, width))[lead:]], 0)
-        x = xp.reshape(x, (-1, width))
-        pairs, sums = layers.pairs(x, raw[-len(LINE_INPUTS) :], present)
+        x = xp.concatenate([x, xp.reshape(dense("track", tracks), (own, -1, width))[1:]], 0)
+        x, present = xp.reshape(x, (-1, width)), xp.pad(present, ((lead - 1, 0), (0, 0)))
+        slots = xp.size(present, 0)
+        pairs, sums = layers.pairs(x, inputs, present)
         x = x + sums
         if padded:
             for_each_head = xp.stack([layers.hiding(present, lead)] * heads, 1)
             hidden = xp.reshape(for_each_head, (-1, 1, slots))
     x = xp.reshape(x, (-1, width))
 
-    def block(k: int, x: Tensor, asking: Tensor) -> Tensor:
-        """The first `asking` slots attend to all. A bias common to all logits would do nothing."""
-
-        def by_head(rows: Tensor, count: Tensor, order: tuple[int, int, int]) -> Tensor:
-            return xp.transpose(xp.reshape(rows, (count, -1, settings.head_width)), order)
-
-        def own(rows: Tensor) -> Tensor:
-            return rows if asking is slots else xp.reshape(rows, (slots, -1, width))[0]
-
-        y = layers.normalised(x)
-        query = own(y) @ (w[f"query_{k}"] * settings.head_width**-0.5)
-        logits = by_head(query, asking, (1, 0, 2)) @ by_head(dense(f"key_{k}", y), slots, (1, 2, 0))
-        if pairs is not None:
-            these = pairs if asking is slots else pairs[:, :1]
-            logits = logits + layers.affinity(these, k * heads, (k + 1) * heads)
+    def attention(k: int, logits: Tensor, among: Tensor | None) -> Tensor:
+        """By jet and head, query and slot. A bias common to all logits would do nothing."""
+        if among is not None:
+            logits = logits + layers.affinity(among, k * heads, (k + 1) * heads)
         if hidden is not None:
             logits = logits + hidden
-        heard = xp.softmax(logits) @ by_head(dense(f"value_{k}", y), slots, (1, 0, 2))
-        x = own(x) + dense(f"merge_{k}", xp.reshape(xp.transpose(heard, (1, 0, 2)), (-1, width)))
+        return xp.softmax(logits)
+
+    def thought(k: int, x: Tensor) -> Tensor:
         return x + dense(f"down_{k}", xp.relu(dense(f"up_{k}", layers.normalised(x))))
+
+    def block(k: int, x: Tensor) -> Tensor:
+        """Every slot attends to all."""
+
+        def by_head(rows: Tensor, order: tuple[int, int, int]) -> Tensor:
+            return xp.transpose(xp.reshape(rows, (slots, -1, settings.head_width)), order)
+
+        y = layers.normalised(x)
+        query = y @ (w[f"query_{k}"] * settings.head_width**-0.5)
+        logits = by_head(query, (1, 0, 2)) @ by_head(dense(f"key_{k}", y), (1, 2, 0))
+        heard = attention(k, logits, pairs) @ by_head(dense(f"value_{k}", y), (1, 0, 2))
+        merged = dense(f"merge_{k}", xp.reshape(xp.transpose(heard, (1, 0, 2)), (-1, width)))
+        return thought(k, x + merged)
+
+    def first_slot_of_block(k: int, x: Tensor) -> Tensor:
+        """With only one query, the keys and the values fold into the matrices beside them."""
+        each = [slice(h * settings.head_width, (h + 1) * settings.head_width) for h in range(heads)]
+        asking = [w[f"query_{k}"][:, h] @ xp.transpose(w[f"key_{k}"][:, h]) for h in each]
+        telling = [w[f"value_{k}"][:, h] @ w[f"merge_{k}"][h] for h in each]
+        y = xp.reshape(layers.normalised(x), (slots, -1, width))
+        query = y[0] @ (xp.concatenate(asking, 1) * settings.head_width**-0.5)
+        logits = xp.reshape(query, (-1, heads, width)) @ xp.transpose(y, (1, 2, 0))
+        among = None if pairs is None else pairs[:, :1]
+        shares = attention(k, xp.reshape(logits, (-1, 1, slots)), among)
+        heard = xp.reshape(shares, (-1, heads, slots)) @ xp.transpose(y, (1, 0, 2))
+        merged = xp.reshape(heard, (-1, heads * width)) @ xp.concatenate(telling, 0)
+        return thought(k, xp.reshape(x, (slots, -1, width))[0] + merged)
 
     last = settings.blocks - 1
     for k in range(last):
-        x = block(k, x, slots)
-    # The class needs only the jet's own slot of the last block, which saves a quarter of the work.
-    verdict = xp.relu(dense("hidden", layers.normalised(block(last, x, 1))))
+        x = block(k, x)
+    every = xp.reshape(layers.normalised(block(last, x)), (slots, -1, width))
+    # Tagging seldom needs the last block for more than the jet's own slot.
+    own_slot = every[0] if padded else layers.normalised(first_slot_of_block(last, x))
+    verdict = xp.relu(dense("hidden", own_slot))
     logits = {"class": dense("flavour", verdict)}
     if settings.finer:
         logits["finer"] = dense("flavour_finer", verdict)
     if pairs is not None:
-        x = xp.reshape(layers.normalised(block(last, x, slots)), (slots, -1, width))
-        x = xp.transpose(x, (1, 0, 2))
+        x = xp.transpose(every, (1, 0, 2))
         # Tracks share a vertex if their places in a learnt space are close.
         place, output = dense("vertex", x), settings.blocks * heads
         half = place @ xp.transpose(place, (0, 2, 1)) - xp.expand_dims(xp.sum(place * place, 2), 2)

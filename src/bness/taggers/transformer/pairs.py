@@ -8,36 +8,50 @@ from bness.reco.helix import PION_MASS
 PAIR_INPUTS = ("chi2", "flight", "flight_significance", "pointing", "mass", "angle", "charges")
 
 
-def pair_inputs(xp: Backend, line: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """`PAIR_INPUTS` as tracks by tracks by jets, from straight lines given as tracks by jets.
+def pairs_of(xp: Backend, slots: Tensor, lead: int) -> tuple[list[Tensor], Tensor]:
+    """The two tracks of each pair, counted from 1, and for each two slots the place of their pair.
+
+    The `lead` slots hold no track. The first pair, of 0 with 0, stands for all that have one.
+
+    >>> import numpy as np
+    >>> ends, place = pairs_of(np, 3, lead=1)
+    >>> np.transpose(ends).tolist(), place.reshape(3, 3).tolist()
+    ([[0, 0], [1, 1], [2, 1], [2, 2]], [[0, 0, 0], [0, 1, 2], [0, 2, 3]])
+    """
+    cell = xp.arange(slots * slots)
+    row = cell // slots
+    column = cell - row * slots
+    late, early = xp.where(row > column, row, column), xp.where(row > column, column, row)
+    # Among the tracks, the pairs fill a triangle row by row.
+    place = (late - lead) * (late - lead + 1) // 2 + early - lead + 1
+    place = xp.where(early > lead - 1, place, 0)
+    chosen = xp.flatnonzero(xp.where(column > row, 0, xp.where(cell > 0, place, 1)))
+    ends = (xp.where(place > 0, slot - lead + 1, 0) for slot in (row, column))
+    return [xp.take(end, chosen, 0) for end in ends], place
+
+
+def pair_inputs(
+    xp: Backend, one: Mapping[str, Tensor], two: Mapping[str, Tensor]
+) -> dict[str, Tensor]:
+    """`PAIR_INPUTS` of pairs of straight lines. None changes if the two change places.
 
     Each track measures u and v at a distance s along the jet. The best common s and its
     chi-square then have a closed form. The mass is that of two pions at a small angle.
     """
 
-    def crossed(column: Tensor) -> tuple[Tensor, Tensor]:
-        return xp.expand_dims(column, 1), xp.expand_dims(column, 0)
+    def total(name: str) -> Tensor:
+        return one[name] + two[name]
 
-    def difference(column: Tensor) -> Tensor:
-        one, two = crossed(column)
-        return one - two
-
-    def total(column: Tensor) -> Tensor:
-        one, two = crossed(column)
-        return one + two
-
-    def product(column: Tensor) -> Tensor:
-        one, two = crossed(column)
-        return one * two
-
-    u, v, du, dv = (difference(line[name]) for name in ("u", "v", "u_slope", "v_slope"))
-    u_weight, v_weight = (1.0 / total(line[k] * line[k] + 5e-9) for k in ("u_err", "v_err"))
+    u, v, du, dv = (one[name] - two[name] for name in ("u", "v", "u_slope", "v_slope"))
+    u_weight, v_weight = (
+        1.0 / (one[k] * one[k] + two[k] * two[k] + 1e-8) for k in ("u_err", "v_err")
+    )
     u_pull, v_pull = u_weight * du, v_weight * dv
     precision = u_pull * du + v_pull * dv + 1e-4
     flight = (u_pull * u + v_pull * v) / precision * -1.0
     u_gap, v_gap = u + flight * du, v + flight * dv
-    u_off, v_off = (total(line[name]) + flight * total(line[f"{name}_slope"]) for name in "uv")
-    angle2, momenta, p = du * du + dv * dv, product(line["p"]) + 1e-6, total(line["p"])
+    u_off, v_off = (total(name) + flight * total(f"{name}_slope") for name in "uv")
+    angle2, momenta, p = du * du + dv * dv, one["p"] * two["p"] + 1e-6, total("p")
     return {
         "chi2": u_weight * u_gap * u_gap + v_weight * v_gap * v_gap,
         "flight": flight,
@@ -45,13 +59,13 @@ def pair_inputs(xp: Backend, line: Mapping[str, Tensor]) -> dict[str, Tensor]:
         "pointing": (u_off * u_off + v_off * v_off) * 0.25 / (flight * flight + 0.01),
         "mass": momenta * angle2 + p * p * PION_MASS**2 / momenta,
         "angle": angle2,
-        "charges": product(line["charge"]),
+        "charges": one["charge"] * two["charge"],
     }
 
 
-def scaled_pairs(xp: Backend, line: Mapping[str, Tensor]) -> list[Tensor]:
+def scaled_pairs(xp: Backend, one: Mapping[str, Tensor], two: Mapping[str, Tensor]) -> list[Tensor]:
     """The pair inputs at sizes of about 1. Pointing, mass and angle come as their squares."""
-    pairs = pair_inputs(xp, line)
+    pairs = pair_inputs(xp, one, two)
     return [
         xp.log(pairs["chi2"] + 1.0) * 0.7 - 0.7,
         compressed(xp, pairs["flight"], 1 / 0.5),

@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 
 from bness.nn.inputs import Tensor
@@ -24,10 +25,12 @@ _BY_ADAM = ("flavour", "flavour_finer", "origin", "vertex", "affinity", "hit_que
 
 
 _FROM_NUMPY = (
-    "clip concatenate expand_dims isnan log maximum pad reshape size sqrt stack sum transpose where"
+    "clip concatenate expand_dims isnan log maximum pad reshape size split sqrt stack sum take "
+    "transpose where"
 )
 JAX = SimpleNamespace(
     **{name: getattr(jnp, name) for name in _FROM_NUMPY.split()},
+    counting=np,
     relu=jax.nn.relu,
     softmax=jax.nn.softmax,
     standardize=lambda x, width, epsilon: jax.nn.standardize(x, epsilon=epsilon),
