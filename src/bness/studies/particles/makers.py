@@ -152,7 +152,7 @@ def _narrow_from_delphes(rng: np.random.Generator) -> Events:
     events = _with_jets(events, **truth)
     if not card.flow:
         return flow.with_nearest_tracks(events, _CONE)
-    if rng.random() < 0.3:
+    if rng.random() < 0.4:
         further = flow.pileup_neutrals(events, between(rng, 3, 25), card.radius, rng)
         events = flow.with_summed_jets(flow.with_neutrals(events, further), groomed=False)
     return _without(events, {("muon", "electron"): 0.04}, rng)
@@ -192,4 +192,4 @@ def _narrow_from_our_engine(rng: np.random.Generator) -> Events:
 
 def narrow_events(rng: np.random.Generator) -> Events:
     """One file for `particles-lhc`, from real Delphes or from our fast engine."""
-    return _narrow_from_delphes(rng) if rng.random() < 0.4 else _narrow_from_our_engine(rng)
+    return _narrow_from_delphes(rng) if rng.random() < 0.55 else _narrow_from_our_engine(rng)

@@ -101,7 +101,7 @@ def narrow_process(rng: np.random.Generator) -> Process:
         return _scalars(mass, 0.5 * mass, 2 * mass, 0, _NARROW_SHARES)
     if kind == "qcd":
         return qcd_above(between(rng, 30, 2500))
-    mass = between(rng, 1000, 10_000)
+    mass = between(rng, 1000, 13_000)
     heavy = (f"35:m0 = {mass}", f"35:mMin = {0.8 * mass}", f"35:mWidth = {0.02 * mass}")
     made = ("Higgs:useBSM = on", "HiggsBSM:gg2H2 = on", f"Beams:eCM = {max(13_000, 3 * mass)}")
     decays = ["35:doForceWidth = on", *_to_pairs(35, _NARROW_SHARES)]
