@@ -32,9 +32,17 @@ def silent(stage: str, fraction: float, remark: str) -> None:
 def collect_garbage_rarely() -> None:
     """For processes of our own. Imports and ROOT trees make many objects, and little garbage.
 
-    This saves about half a second of each command, and uses only the collector's public settings.
+    The first collection waits until the imports are over. This saves about half a second of each
+    command, and uses only the collector's public settings.
     """
-    gc.set_threshold(50_000, 5, 5)
+
+    def after_start_up(phase: str, _: object) -> None:
+        if phase == "stop":
+            gc.set_threshold(50_000, 5, 5)
+            gc.callbacks.remove(after_start_up)
+
+    gc.set_threshold(300_000)
+    gc.callbacks.append(after_start_up)
     atexit.register(gc.freeze)
 
 

@@ -17,7 +17,7 @@ MAX_TEXT_BYTES = 20_000_000
 class Settings(BaseModel):
     """A frozen record that refuses unknown keys and numbers that are not finite."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
     @model_validator(mode="before")
     @classmethod

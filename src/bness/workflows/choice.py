@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
+from bness.io.formats.base import TableSource
 from bness.io.formats.registry import open_source
 from bness.io.inputs import InMemory, Input
 from bness.io.options import ReadOptions
@@ -35,7 +36,10 @@ class ModelChoice:
             with suppress(BnessError):
                 source = open_source(one, self._options, {"neutrals"})
                 if source.entries:
-                    return kind_of_jets(source.read(0, min(source.entries, _EVENTS_SEEN)))
+                    events = source.read(0, min(source.entries, _EVENTS_SEEN))
+                    if isinstance(source, TableSource):
+                        source.table.hand_over()
+                    return kind_of_jets(events)
         return None
 
     def model(self, named: Tagger | PathLike | None = None) -> Tagger:

@@ -16,7 +16,6 @@ from bness.io.source import Source
 from bness.io.tables.table import Table
 from bness.support.arrays import Array
 from bness.support.errors import suggest
-from bness.tracking.smearing import smear
 
 _MIN_JETS = 20
 """Fewer may all have one score by chance."""
@@ -89,6 +88,8 @@ class TableSource(Source):
     def as_measured(self, tracks: Columns, offsets: Array) -> tuple[Columns, Array]:
         """The tracks after ``--smear`` and ``--error-scale``, which come before a vertex fit."""
         if self.smearing is not None:
+            from bness.tracking.smearing import smear  # It is slow to import.
+
             done = smear(tracks, offsets, *self.smearing, self.has_losses)
             tracks, offsets = done.tracks, done.offsets
             if "smeared" not in self.attrs:

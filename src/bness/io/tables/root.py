@@ -1,8 +1,10 @@
 """Columns of a ROOT TTree or RNTuple, by names that do not depend on which it is."""
 
+import os
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from functools import cached_property
+from pathlib import Path
 from queue import Queue
 from typing import Any
 
@@ -17,6 +19,8 @@ from bness.support.arrays import offsets_of
 from bness.support.errors import BnessError
 
 _KEPT_BYTES = 2**25
+_SPARE: dict[tuple[int, ...], Any] = {}
+"""At most one open file, which the next reader of that file takes over."""
 
 
 class _RemoteBytes(Source):  # type: ignore[misc]
@@ -60,6 +64,12 @@ class _RemoteBytes(Source):  # type: ignore[misc]
         return found
 
 
+def _state_of(path: Path) -> tuple[int, ...]:
+    """It changes with the file. A forked process has another, since it cannot share a handle."""
+    stat = path.stat()
+    return os.getpid(), stat.st_dev, stat.st_ino, stat.st_size, stat.st_ctime_ns
+
+
 def _opened(path: Location) -> Any:
     """Not memory-mapped: uproot's objects refer to each other, and would keep the pages alive."""
     if isinstance(path, Url):
@@ -69,6 +79,8 @@ def _opened(path: Location) -> Any:
             url = remote
 
         return uproot.open({"remote": None}, array_cache=None, handler=Handler)
+    if (spare := _SPARE.pop(_state_of(path), None)) is not None:
+        return spare
     plain = {"handler": uproot.MultithreadedFileSource, "use_threads": False}
     return uproot.open({path.absolute(): None}, array_cache=None, **plain)
 
@@ -153,6 +165,11 @@ class RootTable(Table):
 
     def rows(self, column: str) -> int:
         return self.entries
+
+    def hand_over(self) -> None:
+        if isinstance(self.path, Path):
+            _SPARE.clear()
+            _SPARE[_state_of(self.path)] = self._directory
 
     def sibling(self, tree: str) -> "RootTable | None":
         """Another tree of the same file, if it is there."""
