@@ -70,8 +70,4 @@ def test_the_coffea_how_to_gives_the_reader_s_scores_in_both_layouts(data, name)
     jets = {leaf: nano[f"Jet_{leaf}"] for leaf in ("pt", "eta", "phi", "mass")}
     events = bness.from_arrays(jets, **made["particles_of"](nano), length_unit="cm", field=3.8)
     model, read = bness.load_model(), bness.read(path)
-    sound = ak.all(
-        read.tracks.z0_err < 100, axis=1
-    )  # Arrays take a larger error for a placeholder.
-    assert ak.mean(sound) > 0.7
-    assert ak.all(abs(model(events) - model(read))[sound] < 1e-3)
+    assert ak.all(abs(model(events) - model(read)) < 1e-3)

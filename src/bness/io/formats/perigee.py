@@ -8,6 +8,8 @@ from bness.reco.primary_vertex import BeamSpot, fit_primary_vertices
 from bness.reco.tracks import moved_to
 from bness.support.arrays import Array
 
+_PLACEHOLDER = 99.0
+
 
 def from_cartesian(px: Array, py: Array, pz: Array) -> Columns:
     """``pt``, ``eta`` and ``phi``."""
@@ -56,3 +58,8 @@ def delta_r(one: Columns, i: Array, other: Columns, j: Array) -> Array:
             one["eta"][i] - other["eta"][j], wrap(one["phi"][i] - other["phi"][j])
         )
     return distance
+
+
+def unless_placeholder(error: Array) -> Array:
+    """An impact parameter's error in mm, or NaN, which makes its track count as a bad one."""
+    return np.where(error < _PLACEHOLDER, error, np.nan)

@@ -14,6 +14,7 @@ from bness.io.formats.cms.candidates import Candidates
 from bness.io.formats.cms.objects import read_leptons, read_met
 from bness.io.formats.constituents import Flat, places
 from bness.io.formats.labels import decay_labels, finer_labels
+from bness.io.formats.perigee import unless_placeholder
 from bness.io.formats.scores import probe_ranges
 from bness.io.formats.z0_errors import as_error_of_z0, errors_grow_with_eta
 from bness.io.location import Location
@@ -191,6 +192,7 @@ class NanoAod(TableSource):
             tracks |= self.further("tracks", found.prefix, tracks, offsets, start, stop)
             tracks, offsets = kept(tracks, offsets, is_track)
             tracks = tracks if self.errors_of_z0 else as_error_of_z0(tracks)
+            tracks |= {name: unless_placeholder(tracks[name]) for name in ("d0_err", "z0_err")}
             parts["tracks"] = collection(tracks, offsets)
         return parts
 

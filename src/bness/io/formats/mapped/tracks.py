@@ -7,12 +7,11 @@ from bness.events.model import CORRELATIONS, Columns
 from bness.io.formats.mapped.columns import Elements, directed, momenta
 from bness.io.formats.mapped.jets import with_absolute_angles
 from bness.io.formats.mapped.schema import BIRTH, Map, Tracks
+from bness.io.formats.perigee import unless_placeholder
 from bness.io.options import ReadOptions
 from bness.io.tables.table import Table, kept
 from bness.support.arrays import Array, parents_of
 
-SENTINEL_ERROR = 99.0
-"""In mm. An error as large as this is a placeholder, and its track counts as a bad one."""
 _UNCHANGED = ("phi_err", "cot_err", "qpt_err", *CORRELATIONS, "silicon_hits")
 
 
@@ -67,7 +66,7 @@ def _errors(given: Columns, tracks: Columns, spec: Tracks, layout: Map) -> Colum
             error = np.abs(tracks[name] / given[f"{name}_significance"])
         else:
             continue
-        found[f"{name}_err"] = np.where(error < SENTINEL_ERROR, error, np.nan)
+        found[f"{name}_err"] = unless_placeholder(error)
     return found
 
 
