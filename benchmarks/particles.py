@@ -21,7 +21,7 @@ from bness.events.model import flat
 from bness.support.arrays import parents_of
 
 RESAMPLES = 200
-HIGGS_WINDOW = (100, 150)
+MASS_EDGES = np.arange(10, 300, 10)
 TODAY = "transformer-lhc"
 STANDS_FOR = {"hbb": "b", "hcc": "charm"} | dict.fromkeys(
     ("ud", "strange", "gluon", "qcd"), "light"
@@ -118,17 +118,25 @@ def text(values, digits=3):
     return f"{values[0]:.{digits}g} ± {(high - low) / 2:.2g}"
 
 
-def compare(case, events, judged, masses=None):
+def to_equal_masses(mass, signal, background):
+    """Weights that give the background the signal's spectrum, so that the mass tells nothing."""
+    cell = np.digitize(mass, MASS_EDGES)
+    own, other = (np.bincount(cell, one, len(MASS_EDGES) + 1) for one in (signal, background))
+    return np.where(background, (own / np.maximum(other, 1))[cell], 1)
+
+
+def compare(case, events, judged, equal_masses=False):
     jets, offsets = flat(events.jets)
     inside = (jets["pt"] > 20) & (np.abs(jets["eta"]) < 2.5) | (case.model == "particles-ee")
-    if masses:
-        print(f"  With a soft-drop mass from {masses[0]} to {masses[1]} GeV:")
-        inside &= (jets["softdrop_mass"] > masses[0]) & (jets["softdrop_mass"] < masses[1])
+    if equal_masses:
+        print("  With QCD weighted to the signal's spectrum of soft-drop mass:")
     draws = np.random.default_rng(0).poisson(1, (RESAMPLES + 1, len(events))).astype(np.float32)
     draws[0] = 1
-    weights = draws[:, parents_of(offsets)]
     for signal, background, efficiency in case.figures:
         masks = [inside & CLASSES[name].select(jets) for name in (signal, background)]
+        weights = draws[:, parents_of(offsets)]
+        if equal_masses:
+            weights = weights * to_equal_masses(jets["softdrop_mass"], *masks)
         at = "" if case.kind == "AUC" else f" at {efficiency:.0%}"
         print(f"  {case.kind}, {signal} against {background}{at} {[int(m.sum()) for m in masks]}")
         values = {}
@@ -176,7 +184,7 @@ def main():
         with np.errstate(divide="ignore", invalid="ignore"):
             compare(case, events, judged)
             if name == "boosted":
-                compare(case, events, judged, HIGGS_WINDOW)
+                compare(case, events, judged, equal_masses=True)
         speed(path, tagger, int(ak.sum(ak.num(events.jets))))
 
 
