@@ -1,20 +1,20 @@
-"""Whether a fine-tuned perceptron is better than the one that it started from.
+"""Whether a fine-tuned network is better than the one that it started from.
 
 A lower loss does not show that. The loss is mostly that of the many doubtful jets, while a working
 point depends on the few background jets with high scores, of which a small sample has hardly any.
 """
 
 import logging
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bness.events.flavours import Flavour
 from bness.events.model import Columns, Events
 from bness.nn.perceptron import Output, Perceptron
 from bness.nn.runtime import Network
 from bness.support.arrays import Array
+from bness.taggers.base import Tagger
 from bness.taggers.cards import Validation
 from bness.taggers.job import Job, rows_of
 
@@ -36,14 +36,21 @@ def start_scores(job: Job, events: Events) -> Columns:
     return {"start_score": job.start.judge(events).jets["score"]} if job.start else {}
 
 
+def efficiencies_of(start: Tagger, validation: Validation) -> list[float]:
+    """The signal efficiencies of a model's working points, from its scores of these jets."""
+    signal, _ = validation.pair
+    cuts = start.cuts.values() or [signal.cut_nearest(0.5)]
+    return [float(signal.efficiency(cut).value) for cut in cuts]
+
+
 def _change(
-    old: Validation, new: Validation, efficiencies: Iterable[float], flavour: Flavour
+    old: Validation, new: Validation, efficiencies: Iterable[float], place: int
 ) -> tuple[float, float]:
-    """The relative change of a flavour's mistag rate, summed over b efficiencies, and its error.
+    """The relative change of a class's mistag rate, summed over efficiencies, and its error.
 
     Both models see the same jets, so only those that one of them passes add to the error.
     """
-    these = old.jets["flavour"] == flavour
+    these = old.jets["class"] == place
     weight, shares = old.jets["signed_weight"][these], np.zeros(these.sum())
     for efficiency in efficiencies if these.any() else ():
         before, after = (
@@ -54,12 +61,26 @@ def _change(
     return float(shares.sum()), float(np.linalg.norm(shares))
 
 
-def improves(old: Validation, new: Validation, efficiencies: Iterable[float]) -> bool:
-    """Whether light or charm jets clearly pass less often, while neither pass more often."""
-    efficiencies = list(efficiencies)
-    light, charm = (_change(old, new, efficiencies, k) for k in (Flavour.LIGHT, Flavour.CHARM))
-    is_clear = any(change < -_SIGNIFICANT * error for change, error in (light, charm))
-    return is_clear and light[0] <= 0 and charm[0] <= _SIGNIFICANT * charm[1]
+def _changes(
+    old: Validation, new: Validation, efficiencies: Sequence[float]
+) -> dict[str, tuple[float, float]]:
+    """For each background but tau jets, which no working point is placed or quoted for."""
+    places = {one.name: k for k, one in enumerate(old.classes) if k and one.name != "tau"}
+    return {name: _change(old, new, efficiencies, place) for name, place in places.items()}
+
+
+def worse_against(old: Validation, new: Validation, efficiencies: Sequence[float]) -> list[str]:
+    """The backgrounds that clearly pass more often."""
+    changes = _changes(old, new, efficiencies)
+    return [name for name, (change, error) in changes.items() if change > _SIGNIFICANT * error]
+
+
+def improves(old: Validation, new: Validation, efficiencies: Sequence[float]) -> bool:
+    """Whether some background clearly passes less often, while none passes more often."""
+    changes = _changes(old, new, efficiencies)
+    is_clear = any(change < -_SIGNIFICANT * error for change, error in changes.values())
+    is_safe = changes[old.background][0] <= 0 and not worse_against(old, new, efficiencies)
+    return is_clear and is_safe
 
 
 @dataclass(frozen=True)
@@ -100,9 +121,7 @@ def choose(
         Validation.of(jets, held_out, unseen["start_score"]),
         {"fine_tuning": "gained nothing, so the networks are those of the starting model"},
     )
-    signal, _ = unchanged.validation.pair
-    cuts = job.start.cuts.values() or [signal.cut_nearest(0.5)]
-    efficiencies = [float(signal.efficiency(cut).value) for cut in cuts]
+    efficiencies = efficiencies_of(job.start, unchanged.validation)
     for share in _SHARES:
         layers = [
             (w + share * (new_w - w), b + share * (new_b - b))

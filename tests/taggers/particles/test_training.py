@@ -41,3 +41,20 @@ def test_it_tags_files_without_neutrals(events, model):
     scores = model(ak.without_field(events[:50], "neutrals"))
     assert ak.all(np.isfinite(scores))
     assert ak.any(scores != model(events[:50]))
+
+
+def test_fine_tuning_the_default_on_few_events_keeps_its_rejection(data):
+    events = bness.read(data / "delphes/ttbar_pf_pileup.root")
+    start, unseen = bness.load_model(), events[1::3]
+    tuned = bness.train(events[::3], start=start)
+    jets = flat(unseen.jets)[0]
+    central = (jets["pt"] > 20) & (abs(jets["eta"]) < 2.5)
+
+    def mistags(model, flavour):
+        score = model.judge(unseen).jets["score"]
+        b, other = (score[central & (jets["flavour"] == code)] for code in (5, flavour))
+        return np.sum(other[:, None] >= np.quantile(b, [0.35, 0.3, 0.23, 0.15]))
+
+    assert tuned.fingerprint != start.fingerprint
+    for flavour in (4, 0):  # The margin is that of a few jets that change sides.
+        assert mistags(tuned, flavour) <= 1.05 * mistags(start, flavour) + 3

@@ -2,7 +2,7 @@
 
 import hashlib
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,7 @@ from bness.taggers.transformer.training.examples import Examples, gather, log_pr
 from bness.taggers.transformer.training.fit import Run, fit
 from bness.taggers.transformer.training.start import first_weights, fitted_to, widened
 from bness.taggers.transformer.training.steps import Learner
+from bness.taggers.transformer.training.tempering import tempered
 
 log = logging.getLogger("bness")
 
@@ -165,7 +166,8 @@ def train(
     priors = log_priors(examples, settings)
     training, held_out = np.flatnonzero(~validation), np.flatnonzero(validation)
     if old:
-        learner = Learner(settings, widened(weights, old, settings, examples), teach=True)
+        weights = widened(weights, old, settings, examples)
+        learner = Learner(settings, weights, teach=True)
         seen, most = _TUNING_JETS_SEEN, _MAX_TUNING_EPOCHS
     else:
         has_truth = settings.track_outputs and examples.has_track_truth
@@ -188,6 +190,16 @@ def train(
         checkpoint.unlink()
     _refuse_if_worse(job, run)
 
+    def judged(tried: Mapping[str, Array]) -> Validation:
+        scores = trial(to_onnx(settings, tried), held_out).jets["score"]
+        return Validation.of(examples.jets, validation, scores, settings.classes)
+
+    provenance: dict[str, Any] = {}
+    # What is new to a model, be it a class or a column, has to be learnt in full.
+    if job.start and old and (old.classes, old.columns) == (settings.classes, settings.columns):
+        share, weights = tempered(job.start, weights, weights_of(run.best), judged)
+        run.best = to_onnx(settings, weights)
+        provenance["fine_tuning"] = f"takes {share:.0%} of the change in the weights"
     if last:
         settings = last(settings, weights_of(run.best), examples)
         run.best = to_onnx(settings, weights_of(run.best))
@@ -203,6 +215,7 @@ def train(
     learning: dict[str, Any] = {"epochs": epochs, "rate": rate, "device": jax.default_backend()}
     if pace.minutes:
         learning["epochs"] = run.curve[-1]["epoch"]
+    provenance["learning"] = learning | {"curve": run.curve, "overtraining": check}
     names = input_names(settings)
     kept = Validation.of(examples.jets, validation, unseen.jets["score"], settings.classes)
     others = {
@@ -217,6 +230,6 @@ def train(
         summary=settings.summary,
         settings=settings.model_dump(mode="json"),
         inputs={GRAPH: [f"{group}_{name}" for group in names for name in names[group]]},
-        provenance={"learning": learning | {"curve": run.curve, "overtraining": check}},
+        provenance=provenance,
     )
     return ModelFile(card, {GRAPH: run.best})

@@ -1,0 +1,42 @@
+"""The choice between old and new weights, on jets whose scores are known functions of them."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import bness
+from bness.taggers.cards import Validation
+from bness.taggers.transformer.training.tempering import tempered
+
+JETS = 30_000
+START = SimpleNamespace(name="start", cuts={"loose": 1.0, "tight": 2.0})
+
+
+def judged(weights):
+    """b jets score about 2. The weights move charm and light jets, which start at about 0."""
+    kind, ones = np.arange(JETS) % 3, np.ones(JETS)
+    score = np.random.default_rng(0).normal(np.append(2, weights["means"])[kind])
+    jets = {"pt": 50 * ones, "eta": 0 * ones, "reach": ones, "class": kind, "signed_weight": ones}
+    return Validation.of(jets, ones > 0, score)
+
+
+def share_of(charm, light):
+    share, weights = tempered(
+        START, {"means": np.zeros(2)}, {"means": np.array([charm, light])}, judged
+    )
+    assert weights["means"] == pytest.approx([share * charm, share * light])
+    return share
+
+
+def test_a_clear_gain_is_taken_in_full():
+    assert share_of(charm=-0.3, light=-0.5) == 1
+
+
+def test_a_change_that_gains_nothing_is_mostly_left():
+    assert share_of(charm=0, light=0) == 0.2
+
+
+def test_a_gain_against_light_jets_does_not_excuse_a_loss_against_charm():
+    with pytest.raises(bness.BnessError, match="more charm jets pass"):
+        share_of(charm=0.5, light=-1)
