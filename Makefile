@@ -60,6 +60,7 @@ $(BIN)/uv:
 
 .venv/core: pyproject.toml | $(BIN)/uv
 	$(INSTALL) --editable .
+	$(BIN)/python -m compileall -q src
 	touch $@
 
 .venv/docs: pyproject.toml | $(BIN)/uv
@@ -68,6 +69,7 @@ $(BIN)/uv:
 
 .venv/everything: pyproject.toml | $(BIN)/uv
 	$(INSTALL) --editable ".[test]"
+	$(BIN)/python -m compileall -q src
 	touch $@
 
 .venv-oldest/everything: pyproject.toml | $(BIN)/uv

@@ -1,4 +1,6 @@
 import pickle
+import shutil
+from unittest import mock
 
 import awkward as ak
 import numpy as np
@@ -15,6 +17,7 @@ from bness.io.log import ReadLog
 from bness.io.pipeline import map_events
 from bness.io.tables.root import _holds_bare_lists, root_tables
 from bness.support.runner import Done, Workers
+from bness.workflows.choice import ModelChoice
 
 
 @pytest.fixture(scope="module")
@@ -160,3 +163,13 @@ def test_baskets_decoded_by_hand_equal_uproots(data, name):
         for start, stop in [(0, 3), (3, edge), (edge - 2, edge + 5), (1, 2)]:
             theirs = branch.array(entry_start=start, entry_stop=stop)
             assert ak.array_equal(table.array(column, start, stop), theirs, equal_nan=True)
+
+
+def test_the_file_that_chose_the_model_is_opened_once_unless_it_changes(data, tmp_path):
+    path = shutil.copyfile(data / "delphes/ttbar_pileup.root", tmp_path / "events.root")
+    with mock.patch.object(uproot, "open", wraps=uproot.open) as opened:
+        bness.tag(path, model="bness-lhc")
+        assert opened.call_count == 1
+    assert ModelChoice([path], bness.ReadOptions()).model()
+    shutil.copyfile(data / "delphes/z_idea.root", path)
+    assert len(bness.read(path)) == len(bness.read(data / "delphes/z_idea.root"))

@@ -156,3 +156,18 @@ def test_the_v0_veto(pair, vetoed, k_shorts):
     in_v0, count = find_v0s(select_tracks(jet_events(pair), 0.4, 0.4))
     assert in_v0.tolist() == [vetoed] * 2
     assert count.tolist() == [k_shorts]
+
+
+def test_a_track_goes_to_one_v0_however_many_would_take_it():
+    """Copies of a K_S's tracks make more candidates than there are tracks."""
+    pair = two_body(0.497611, PION, PION, 10, (40, 0, 0))
+    in_v0, k_shorts = find_v0s(select_tracks(jet_events([*pair * 3, pair[0]]), 0.4, 0.4))
+    assert (in_v0.sum(), k_shorts.tolist()) == (6, [3])
+
+
+def test_jets_that_share_their_tracks_each_get_them_all():
+    """Their lists are then far longer than the event's."""
+    events = jet_events([track(pt=1 + k, phi=0.01) for k in range(900)])
+    events["jets"] = events.jets[:, [0] * 5]
+    found = select_tracks(events, 0.4, 0.4)
+    assert found.tracks["pt"].tolist() == list(range(900, 0, -1)) * 5
