@@ -146,20 +146,20 @@ def select_tracks(events: Events, min_pt: float, cone: float) -> JetTracks:
         wanted &= tracks.pop("silicon_hits") > 0
     offsets, has_bad = np.zeros(len(event) + 1, np.int64), np.zeros(len(event), bool)
     near = np.empty(np.diff(track_offsets).max(initial=0) + 1, np.uint32)
-
-    def in_cones(room: int) -> Array:
-        rows = np.empty(room + MAX_TRACKS_IN_JET, np.int64)
+    rows = np.empty(0, np.int64)
+    room = len(good) + MAX_TRACKS_IN_JET  # Only jets that overlap much can need more.
+    while len(rows) < room:
+        rows = np.empty(room, np.int64)
         _in_cones(
             event, jets["eta"], jets["phi"], track_offsets, tracks["pt"], tracks["eta"],
             tracks["phi"], tracks["d0"], good, wanted, cone, near, offsets, rows, has_bad,
         )  # fmt: skip
-        return rows[: offsets[-1]] if offsets[-1] <= room else in_cones(offsets[-1])
-
-    rows = in_cones(len(good))
-    if np.diff(offsets).max(initial=0) > MAX_TRACKS_IN_JET:
-        raise BnessError(
-            f"{name_of(events)}: a jet has more than the limit of {MAX_TRACKS_IN_JET} tracks."
-        )
+        if np.diff(offsets).max(initial=0) > MAX_TRACKS_IN_JET:
+            raise BnessError(
+                f"{name_of(events)}: a jet has more than the limit of {MAX_TRACKS_IN_JET} tracks."
+            )
+        room = offsets[-1]
+    rows = rows[:room]
     chosen = {name: column.take(rows) for name, column in tracks.items()}
     chosen |= {"row": rows, "index": rows - np.repeat(track_offsets[event], np.diff(offsets))}
     return JetTracks(jets, offsets, chosen, has_bad, int(len(good) - good.sum()))
