@@ -1,8 +1,8 @@
 """Makes a tight cut on each score of a large-R tagger pass QCD equally at every mass and pT.
 
 Training already hides the mass of the signal. But QCD's own hardest cases, such as gluons that
-split into b quarks, are commoner at some masses. So each score is moved by the place of its own
-tail (arXiv:1603.00027).
+split into b quarks, are commoner at some masses and angles. So each score is moved by the
+place of its own tail (arXiv:1603.00027).
 """
 
 import numpy as np
@@ -17,8 +17,8 @@ from bness.taggers.transformer.settings import TransformerSettings
 from bness.taggers.transformer.training.examples import Examples
 
 _PASSING = 0.01
-_JETS_IN_BIN, _MOST_JETS = 5000, 400_000
-_MOST_BINS: dict[Levelled, int] = {"groomed_mass": 20, "size": 4}
+_JETS_IN_BIN, _MOST_JETS = 5000, 1_000_000
+_MOST_BINS: dict[Levelled, int] = {"groomed_mass": 50, "size": 6, "prong_gap": 20}
 _FEWEST_BINS, _ROUNDS = 4, 5
 
 
@@ -59,7 +59,7 @@ def levelled(
     levels = tuple(
         Level(
             input=name,
-            knots=places[settings.background][name][0].round(2).tolist(),
+            knots=places[settings.background][name][0].tolist(),
             shifts={k: (-own[name][1]).round(4).tolist() for k, own in places.items()},
         )
         for name in _MOST_BINS

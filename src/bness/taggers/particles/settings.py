@@ -12,7 +12,7 @@ from bness.support.settings import Settings
 from bness.taggers.transformer.settings import JETS_IN_BIN, TransformerSettings
 
 JetKind = Literal["narrow", "ee", "large"]
-Levelled = Literal["groomed_mass", "size"]
+Levelled = Literal["groomed_mass", "size", "prong_gap"]
 _PT_BINS_OF_LARGE_JETS, _MOST_MASS_BINS = 5, 24
 
 
