@@ -42,8 +42,8 @@ class Recipe:
 
 RECIPES = {
     "particles-lhc": Recipe(
-        130,
-        10,
+        288,
+        12,
         "top quarks, scalars and QCD, through Delphes' stock cards and detectors of our own",
         "It has seen only parametric detectors, and the decays of Pythia and EvtGen. Its working "
         "points give their stated rates only in the detector that set them.",
@@ -60,7 +60,7 @@ RECIPES = {
         ("charm", "strange", "gluon"),
     ),
     "particles-boosted": Recipe(
-        44,
+        228,
         8,
         "QCD, and scalars, top quarks and W bosons of many masses, through Delphes and our engine",
         "It has seen only parametric detectors and Pythia, with no pile-up tracks. It ignores a "
