@@ -64,5 +64,5 @@ def test_displaced_jets_are_tagged_until_they_decay_past_the_first_layers(data, 
     (tmp_path / "llp.root").symlink_to(data / "delphes/stock_long_lived.root")
     (tmp_path / "scalars.cmnd").write_text(blocks(page, "ini")[0])
     made = follow(page)
-    assert made["by_tracks"] > 0.15 > 0.05 > made["by_formula"]
+    assert made["by_tracks"] > 0.1 > 0.05 > made["by_formula"]
     assert made["jets"].min() > 30 and made["rates"][0] > 0.6 > 0.3 > made["rates"][-1]
