@@ -55,6 +55,7 @@ def test_two_straight_tracks_have_the_closed_form_errors():
     helix, spread = tracks.blocks(np.arange(2))
     spread[:5] = np.array([[0.02], [0], [0], [0.05], [0]])
     fit = fit_vertices(helix, spread, tracks.offsets, np.zeros(1))
+    assert fit.kept.all()
     assert fit.position[:, 0] == pytest.approx([3, 0, 0], abs=1e-5)
     errors = np.sqrt(np.diag(fit.covariance[..., 0]))
     assert errors[:2] == pytest.approx([0.1417, 0.0142], abs=5e-5)

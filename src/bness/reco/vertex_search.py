@@ -17,7 +17,7 @@ from bness.reco.jit import inner_kernel, kernel
 from bness.reco.tracks import load_track
 from bness.reco.vertex import fit_vertices
 from bness.reco.vertex_fit import Fit, fit_dropping_worst, new_fit
-from bness.support.arrays import Array, offsets_of
+from bness.support.arrays import Array, count_in_lists, offsets_of
 
 MAX_POOL = 20
 """The search takes a jet's hardest tracks, since its time grows as the cube of their number."""
@@ -53,7 +53,7 @@ def search_vertices(
     Each has `min_tracks` or more, none of which adds more than `max_chi2`.
     """
     jets, rows = tracks.jets, np.flatnonzero(pool)
-    offsets, of_track = np.searchsorted(rows, tracks.offsets), np.full(len(pool), -1)
+    offsets, of_track = offsets_of(count_in_lists(pool, tracks.offsets)), np.full(len(pool), -1)
     of_track[rows] = _search(
         new_fit(), *tracks.blocks(rows), offsets, jets["field"], min_tracks, max_chi2, most
     )

@@ -24,6 +24,7 @@ from bness.io.checks.sums import (
     FIRST_SIZE,
     PHI_SECTORS,
     PT_EDGES,
+    SIZE_EDGES,
     SIZES,
     SUMS,
 )
@@ -105,7 +106,7 @@ def _count_jets(sums: Array, block: Array, pt: Array, eta: Array, phi: Array) ->
     odd = {"jets_odd_phi": np.abs(phi) > MAX_PHI, "jets_odd_eta": np.abs(eta) > MAX_ETA}
     for name, these in ({"jets": slice(None)} | odd).items():
         sums[name] = np.bincount(block[these], minlength=len(sums))
-    cell = block * SIZES + ((pt.view(np.int32) >> DROPPED_BITS) - FIRST_SIZE).clip(0, SIZES - 1)
+    cell = block * SIZES + np.digitize(pt, SIZE_EDGES[1:-1])
     sums["jet_pt"] = np.bincount(cell[pt > 0], minlength=len(sums) * SIZES).reshape(-1, SIZES)
 
 

@@ -15,7 +15,7 @@ from bness.nn.runtime import open_session
 from bness.support.arrays import Array
 from bness.support.errors import BnessError
 from bness.support.files import cache_folder, whole_file
-from bness.taggers.transformer.inputs import evidence_inputs, input_names
+from bness.taggers.transformer.inputs import are_blank, input_names
 from bness.taggers.transformer.sets import Inputs
 from bness.taggers.transformer.settings import TransformerSettings
 
@@ -110,9 +110,7 @@ class Attention:
     def __call__(self, inputs: Inputs, jets: Array) -> Columns:
         """The scores and probabilities of the jets with these indices."""
         columns = {name: np.empty(len(jets), np.float32) for name in self.settings.jet_outputs}
-        names = input_names(self.settings)["jet"]
-        evidence = [names.index(name) for name in evidence_inputs(self.settings)]
-        blank = (inputs.jets[jets[:, None], evidence] <= 0).all(axis=1)
+        blank = are_blank(inputs, jets, self.settings)
         # The graph gives all jets without tracks or hits the same outputs, so it is asked once.
         first = np.flatnonzero(blank)[:1]
         asked = np.concatenate([np.flatnonzero(~blank), first])

@@ -110,6 +110,13 @@ def evidence_inputs(settings: TransformerSettings) -> list[str]:
     return [name for name in input_names(settings)["jet"] if name.startswith(("n_tracks", widest))]
 
 
+def are_blank(inputs: Inputs, jets: Array, settings: TransformerSettings) -> Array:
+    """Marks those of some jets whose `evidence_inputs` are all 0."""
+    counts = np.flatnonzero(np.isin(input_names(settings)["jet"], evidence_inputs(settings)))
+    blank: Array = np.logical_not(inputs.jets[np.ix_(jets, counts)].any(axis=1))
+    return blank
+
+
 def catalogue(settings: TransformerSettings) -> Catalogue:
     """The definitions, under the names that the stored graph uses."""
     known = known_inputs(settings)

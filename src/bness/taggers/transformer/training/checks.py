@@ -12,7 +12,7 @@ from bness.performance.scores import Scores, auc
 from bness.support.arrays import Array
 from bness.taggers.job import rows_of
 from bness.taggers.transformer.attention import Attention
-from bness.taggers.transformer.inputs import evidence_inputs, input_names
+from bness.taggers.transformer.inputs import are_blank
 from bness.taggers.transformer.training.examples import Examples
 
 _SIGNIFICANT = 3.0
@@ -31,9 +31,7 @@ class Trial:
         found, jets = network(examples.inputs, rows), rows_of(examples.jets, rows)
         chances = np.column_stack([found[f"p_{name}"] for name in network.settings.chances]) + 1e-12
         # The graph calls an empty jet background by decree. Its loss is that of the prior alone.
-        names = input_names(network.settings)["jet"]
-        counts = np.flatnonzero(np.isin(names, evidence_inputs(network.settings)))
-        chances[~examples.inputs.jets[np.ix_(rows, counts)].any(axis=1)] = 1
+        chances[are_blank(examples.inputs, rows, network.settings)] = 1
         chances = chances * np.exp(priors[rows].astype(np.float64))
         coarse, finer = np.hsplit(chances, [len(network.settings.classes)])
         loss = np.log(coarse.sum(axis=1) / coarse[np.arange(len(rows)), jets["class"]])

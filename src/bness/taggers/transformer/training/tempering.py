@@ -1,7 +1,7 @@
 """How much of a fine-tuning a transformer keeps.
 
 A small sample pulls a network away from what millions of jets taught it about rare backgrounds.
-Weights between the old and the new ones do better than either (arXiv:2109.01903).
+Weights between the old and the new ones keep most of that, and still gain from the sample.
 """
 
 from collections.abc import Callable, Mapping
