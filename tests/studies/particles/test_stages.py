@@ -13,7 +13,10 @@ from bness.studies.particles.trials import TRIALS
 
 NAME = "origin-ee"
 SMALL = {"blocks": 1, "heads": 2, "head_width": 8, "max_tracks": 8, "track_outputs": False}
-STAGES = (Stage(files=1, epochs=2, rate=0.01), Stage(files=2, epochs=2, rate=0.005))
+STAGES = (
+    Stage({"particles-ee": 1}, epochs=2, rate=0.01),
+    Stage({"particles-ee": 2}, epochs=2, rate=0.005),
+)
 
 
 def small_file(rng):

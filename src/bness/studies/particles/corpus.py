@@ -28,7 +28,9 @@ MAKERS: dict[str, Callable[[np.random.Generator], Events]] = {
     "particles-lhc": makers.narrow_events,
     TRACKS: makers.track_events,
     **{name: trial.maker for name, trial in TRIALS.items()},
+    "particle-flow": partial(makers.narrow_events, as_flow=True),
 }
+"""A file's seed depends on the place of its maker here."""
 _SEED = 1402
 _PRESETS = ("lhc", "cms", "hl-lhc", "fcc-ee", "ild", "cepc", "clic", "muon-collider")
 """Those that the files' detectors are drawn about."""

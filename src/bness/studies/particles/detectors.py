@@ -91,8 +91,10 @@ def electron_detector(rng: np.random.Generator, clean: bool, preset: str) -> Det
     )
 
 
-def hadron_detector(rng: np.random.Generator, clean: bool, preset: str) -> Detector:
-    """About a preset for the LHC, without pile-up."""
+def hadron_detector(
+    rng: np.random.Generator, clean: bool, preset: str, min_pt: tuple[float, float] = (0.4, 1.0)
+) -> Detector:
+    """About a preset for the LHC, without pile-up. A real tracker ends in the range `min_pt`."""
     base = load_detector(preset)
     draw = partial(between, rng)
     material = draw(0.8, 2.2) if clean else draw(0.7, 2.4)
@@ -105,7 +107,7 @@ def hadron_detector(rng: np.random.Generator, clean: bool, preset: str) -> Detec
         tracker |= _CLEAN | {"ideal": True, "error_scale": 1.0, "tail_fraction": 0.0}
         tracker |= {"min_pt": draw(0.2, 0.7), "floor_pt": draw(0.006, 0.12)}
     else:
-        tracker |= _mismeasured(rng) | {"min_pt": draw(0.4, 1.0)}
+        tracker |= _mismeasured(rng) | {"min_pt": draw(*min_pt)}
         tracker["interactions"] = rng.uniform(0.4, 1.3)
     return base.changed(
         field=rng.uniform(2, 4),

@@ -41,6 +41,7 @@ from bness.studies.particles.formats import (
 )
 from bness.studies.particles.processes import (
     EE_SHARES,
+    W_TO_LEPTONS,
     Mixture,
     between,
     boosted_mixture,
@@ -122,10 +123,10 @@ def labelled_by_decay(events: Events, generated: Generated) -> Events:
     is_radiated = differs & (jets["label"] == Label.GLUON) & (not is_exclusive)
     label[differs] = Label.UNKNOWN
     label[is_radiated] = Label.GLUON
-    # A jet without a parton is mostly a prompt lepton, which must not pass for a heavy quark.
-    label[(jets["label"] == Label.UNKNOWN) & (not is_exclusive)] = Label.UD
     quark[differs] = 0
     flavour = np.where(np.isin(label, (*_HEAVY, Label.UNKNOWN)), label, Flavour.LIGHT)
+    # A jet without a parton is mostly a prompt lepton. It is light, but of no finer class.
+    flavour[(jets["label"] == Label.UNKNOWN) & (not is_exclusive)] = Flavour.LIGHT
     return _with_jets(events, label=label, flavour=flavour, quark=quark)
 
 
@@ -219,8 +220,12 @@ def boosted_events(rng: np.random.Generator) -> Events:
     return maker(rng, boosted_mixture(rng))
 
 
-def _narrow_from_delphes(rng: np.random.Generator) -> Events:
-    process = narrow_process(rng)
+def _narrow_process(rng: np.random.Generator, as_flow: bool) -> Process:
+    return narrow_process(rng).plus(*(W_TO_LEPTONS if as_flow else ()))
+
+
+def _narrow_from_delphes(rng: np.random.Generator, as_flow: bool) -> Events:
+    process = _narrow_process(rng, as_flow)
     count = 3000
     if rng.random() < 0.12:
         process = process.plus("PartonLevel:MPI = on")
@@ -240,33 +245,41 @@ def _narrow_from_delphes(rng: np.random.Generator) -> Events:
         return with_nearest_tracks(events, _CONE)
     if rng.random() < 0.4:
         events = with_pileup_neutrals(events, between(rng, 3, 25), card.radius, rng)
+        if as_flow:
+            events = with_puppi_weights(events, between(rng, 0.3, 4), rng)
         events = with_summed_jets(events)
     return as_stored(events, {("muon", "electron"): 0.04}, rng)
 
 
-def _narrow_collisions(rng: np.random.Generator, detector: Detector, count: int) -> Generated:
+def _narrow_collisions(
+    rng: np.random.Generator, detector: Detector, count: int, as_flow: bool
+) -> Generated:
     if rng.random() < _HERWIG_SHARE:
         is_top = rng.random() < 0.85
         commands = herwig.top_pairs() if is_top else herwig.qcd_jets(between(rng, 30, 1000))
         return herwig.through_herwig(commands, count // 2, rng)
-    generated = _generated([(narrow_process(rng), count)], detector, rng)
+    generated = _generated([(_narrow_process(rng, as_flow), count)], detector, rng)
     if rng.random() < 0.35:
         return replace(generated, particles=with_evtgen_decays(generated.particles, rng))
     return generated
 
 
-def _narrow_from_our_engine(rng: np.random.Generator) -> Events:
+def _narrow_from_our_engine(rng: np.random.Generator, as_flow: bool) -> Events:
     clean = rng.random() < 0.05
     count = 2000
     preset = str(rng.choice(["lhc", "cms", "hl-lhc"], p=[0.45, 0.35, 0.2]))
     jets = {"radius": 0.4, "min_pt": 10.0 if rng.random() < 0.15 else 18.0}
-    detector = hadron_detector(rng, clean, preset).changed(jets=jets)
+    if as_flow:
+        detector = hadron_detector(rng, clean, preset, min_pt=(0.15, 0.4))
+    else:
+        detector = hadron_detector(rng, clean, preset)
+    detector = detector.changed(jets=jets | {"with_leptons": as_flow})
     collisions = between(rng, 10, 200) if rng.random() < 0.3 else 0.0
     if preset == "hl-lhc" and rng.random() < 0.6:
         collisions = rng.uniform(140, 200)
     detector = with_pileup(detector, collisions)
     count = count // (2 if collisions else 1)
-    generated = _narrow_collisions(rng, detector, count)
+    generated = _narrow_collisions(rng, detector, count, as_flow)
     generated = with_soft_particles(generated, rng.uniform(0, 130), rng)
     events = respond(generated, detector, rng)
     assert detector.calorimeter is not None
@@ -292,9 +305,15 @@ def _narrow_from_our_engine(rng: np.random.Generator) -> Events:
     return as_stored(events, chances, rng)
 
 
-def narrow_events(rng: np.random.Generator) -> Events:
-    """One file of narrow jets, from real Delphes or from our fast engine."""
-    return _narrow_from_delphes(rng) if rng.random() < 1 / 3 else _narrow_from_our_engine(rng)
+def narrow_events(rng: np.random.Generator, as_flow: bool = False) -> Events:
+    """One file of narrow jets, from real Delphes or from our fast engine.
+
+    `as_flow` makes them as an experiment's particle flow does: jets keep prompt leptons, the
+    softest tracks are there, and PUPPI follows pile-up. If only Delphes' files had soft tracks, a
+    network would take those for a sign of clean ones.
+    """
+    maker = _narrow_from_delphes if rng.random() < 1 / 3 else _narrow_from_our_engine
+    return maker(rng, as_flow)
 
 
 @dataclass(frozen=True)

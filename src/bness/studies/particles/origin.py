@@ -59,7 +59,9 @@ def _after_stage(name: str, before: ModelFile | None, folder: Path, runner: Runn
         start = tagger_of(before)
     elif recipe.start:
         start = load_model(recipe.start)
-    files = corpus(recipe.corpus, folder, range(stage.files), runner)
+    files = []
+    for maker, count in stage.files.items():
+        files += corpus(maker, folder, range(count), runner)
     job = Job(
         kind="origin",
         name=name,
@@ -117,7 +119,7 @@ def remake(name: str, output: Path, *, runner: Runner, samples: Path) -> None:
     """Run the stages that `samples` lacks, place the working points, and write the model."""
     recipe = STAGED_RECIPES[name]
     model = after_stages(name, samples, len(recipe.stages), runner)
-    model = with_reference_points(model, RECIPES[recipe.corpus], samples, runner)
+    model = with_reference_points(model, RECIPES[recipe.reference], samples, runner)
     described = {
         "sample": recipe.sample,
         "weak_points": recipe.weak_points,

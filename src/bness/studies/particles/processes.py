@@ -18,6 +18,7 @@ _BOOSTED_SHARES = {5: 0.4, 4: 0.42, 3: 0.06, 2: 0.06, 1: 0.06}
 _NARROW_SHARES = {5: 0.28, 4: 0.34, 3: 0.12, 2: 0.06, 1: 0.06, 21: 0.08, 15: 0.06}
 _W_CHANNELS = ("oneChannel = 1 0.7 100 -3 4", "addChannel = 1 0.24 100 -1 2")
 _W_TO_TAU = "addChannel = 1 0.06 100 -15 16"
+W_TO_LEPTONS = ("24:addChannel = 1 0.1 100 -11 12", "24:addChannel = 1 0.1 100 -13 14")
 _LIGHTEST = 15.0
 _HEAVIEST = 350.0
 _MASS_PER_PT = 0.4

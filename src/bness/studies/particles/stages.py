@@ -7,12 +7,14 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Stage:
-    """Passes over the first files of the corpus. The learning rate falls from `rate` to 0.
+    """Passes over the first files of some corpora. The learning rate falls from `rate` to 0.
 
-    With no fewer files than the stage before, no stage has learnt from its validation events.
+    If its files begin with those of the stage before, no stage has learnt from its validation
+    events.
     """
 
-    files: int
+    files: dict[str, int]
+    """How many, for each of `corpus.MAKERS`."""
     epochs: int
     rate: float
 
@@ -21,8 +23,8 @@ class Stage:
 class StagedRecipe:
     """How one origin tagger is made."""
 
-    corpus: str
-    """The earlier model whose corpus it has, and whose reference sample sets its points."""
+    reference: str
+    """The earlier model whose reference sample sets its points."""
     stages: tuple[Stage, ...]
     sample: str
     weak_points: str
@@ -38,9 +40,12 @@ class StagedRecipe:
 
 STAGED_RECIPES = {
     "origin-lhc": StagedRecipe(
-        corpus="particles-lhc",
+        reference="particles-lhc",
         start="particles-lhc",
-        stages=(Stage(files=210, epochs=11, rate=0.004),),
+        stages=(
+            Stage({"particles-lhc": 210}, epochs=11, rate=0.004),
+            Stage({"particles-lhc": 210, "particle-flow": 110}, epochs=10, rate=0.004),
+        ),
         sample="top quarks, scalars and QCD from Pythia and Herwig, through Delphes' stock cards "
         "and through detectors of our own with wrong errors, tails and stray tracks",
         weak_points="It has seen only parametric detectors. Its working points give their stated "
@@ -50,9 +55,12 @@ STAGED_RECIPES = {
         trial_points={"b": "M"},
     ),
     "origin-ee": StagedRecipe(
-        corpus="particles-ee",
+        reference="particles-ee",
         settings={"heads": 4, "blocks": 4, "max_tracks": 28},
-        stages=(Stage(files=150, epochs=3, rate=0.012), Stage(files=400, epochs=4, rate=0.005)),
+        stages=(
+            Stage({"particles-ee": 150}, epochs=3, rate=0.012),
+            Stage({"particles-ee": 400}, epochs=4, rate=0.005),
+        ),
         sample="Higgs and Z decays from Pythia and Herwig, as Durham jets or cones, from the Z "
         "pole to a muon collider, each file in a detector of its own",
         weak_points="It has seen only parametric detectors. Its classes follow the decay's "
