@@ -216,7 +216,7 @@ def _read(path: PathLike) -> tuple[Detector, str]:
     preset = "fcc-ee" if re.search(_OF_LEPTON_COLLIDERS, card, re.MULTILINE) else "fcc-hh"
     content = load_detector(preset).model_dump()
     content["tracker"] |= _surfaces(_rows(modules[0], path), path)
-    content["tracker"] |= {"cluster_counting": None, "timing": None}
+    content["tracker"] |= {"cluster_counting": None, "timing": None, "background": None}
     content |= {"name": Path(path).stem, "field": _field(card, modules[0], path)}
     return validated(Detector, content, path), preset
 

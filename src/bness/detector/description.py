@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from importlib import resources
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat
+from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from bness.detector.jets import Fraction, Jets
+from bness.detector.joined import joined, repeats_pixels
 from bness.detector.pixels import Pixels
 from bness.detector.tracker import Tracker
 from bness.support.display import Block, Displayed, TextTable
@@ -17,9 +18,10 @@ from bness.support.public import public
 from bness.support.settings import Settings, read_toml, validated
 from bness.support.versions import check_version
 
-FORMAT_VERSION = 2
-"""Version 2 only added keys. Left out, each of them has the value that version 1 implied."""
+FORMAT_VERSION = 3
+"""Later versions only added keys. Left out, each has the value that version 1 implied."""
 MAX_PILEUP = 1000
+_BEAM_PIPE = ("beam_pipe_radius", "beam_pipe_material")
 
 
 class Section(Settings):
@@ -100,7 +102,7 @@ class Detector(Displayed, Settings):
     (3.8, 14, 15)
     """
 
-    format_version: Literal[1, 2] = 2
+    format_version: Literal[1, 2, 3] = 3
     name: str
     field: float = Field(gt=0, le=20)
     beams: Beams
@@ -111,6 +113,26 @@ class Detector(Displayed, Settings):
     electrons: Electrons | None = None
     met: Met | None = None
     pixels: Pixels | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _shares_the_beam_pipe(cls, given: Any) -> Any:
+        match given:
+            case {"pixels": dict(pixels), "tracker": dict(tracker)}:
+                pipe = {key: pixels[key] for key in _BEAM_PIPE if key in pixels}
+                return given | {"tracker": pipe | tracker}
+        return given
+
+    @model_validator(mode="after")
+    def _can_have_its_hits(self) -> Self:
+        if self.tracker:
+            tracker = tracker_of(self)
+            sensors = len(tracker.layers) + len(tracker.disks)
+            if tracker.min_hits > sensors:
+                raise ValueError(
+                    f"tracker: min_hits is {tracker.min_hits}, but there are {sensors} layers"
+                )
+        return self
 
     def changed(self, **sections: object) -> Self:
         """A checked copy with some keys replaced.
@@ -138,7 +160,8 @@ class Detector(Displayed, Settings):
         yield "beams", f"{beams.particles} at {beams.energy:,g} GeV, pile-up {beams.pileup:g}"
         kind = "Durham" if jets.radius is None else f"anti-kt {jets.radius:g}"
         yield "jets", f"{kind}, pT > {jets.min_pt:g} GeV, |eta| < {jets.max_eta:g}"
-        if tracker := self.tracker:
+        if self.tracker:
+            tracker = tracker_of(self)
             first = tracker.layers[0].radius
             last = tracker.layers[-1].radius
             yield "tracks", f"pT > {tracker.min_pt:g} GeV, |eta| < {tracker.max_eta:g}"
@@ -161,10 +184,19 @@ class Detector(Displayed, Settings):
 
 
 def tracker_of(detector: Detector, user: str = "the fast engine") -> Tracker:
-    """The detector's tracker, which `user` needs."""
+    """The detector's whole tracker, which `user` needs. That includes the layers of its pixels."""
     if detector.tracker is None:
         raise BnessError(f"detector {detector.name}: {user} needs a [tracker] table.")
-    return detector.tracker
+    if detector.pixels is None or repeats_pixels(detector.tracker, detector.pixels):
+        return detector.tracker
+    return joined(detector.tracker, detector.pixels)
+
+
+def with_own_pixels(detector: Detector) -> Detector:
+    """The detector as Geant4 has it, whose pixels also replace rows that repeat them."""
+    if detector.pixels is None or detector.tracker is None:
+        return detector
+    return detector.model_copy(update={"tracker": joined(detector.tracker, detector.pixels)})
 
 
 def presets() -> dict[str, Path]:

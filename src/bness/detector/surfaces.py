@@ -4,12 +4,23 @@
 `Disk` add what the parametric tracker needs to know of their sensors.
 """
 
-from typing import Self
+import math
+from typing import NamedTuple, Self
 
 from pydantic import NonNegativeFloat, PositiveFloat, model_validator
 
 from bness.detector.jets import Fraction
 from bness.support.settings import Settings
+
+SET_BY_PITCH = {
+    "pitch_phi": ("resolution_rphi", "merge_rphi"),
+    "pitch_z": ("resolution_z", "resolution_z_inclined", "merge_z"),
+    "pitch_r": ("resolution_r", "merge_r"),
+}
+"""The keys that each pitch stands for."""
+_PITCHES_IN_RPHI = 5.0
+"""A pitch over its resolution. With shared charge, ATLAS's 50 micron pixels measure to 10."""
+_PITCHES_ALONG = math.sqrt(12)
 
 
 class Cylinder(Settings):
@@ -45,29 +56,76 @@ class Ring(Settings):
         return between and self.z < cylinder.half_length
 
 
-class Sensor(Settings):
-    """What barrel layers and disks have in common."""
+class Readout(NamedTuple):
+    """What a sensor does in one of its two directions."""
 
-    resolution_rphi: PositiveFloat
+    resolution: float
+    merge: float
+    """Hits closer than this merge. It is 0 where they are taken never to."""
+
+
+class Sensor(Settings):
+    """What barrel layers and disks have in common.
+
+    Each direction has either a pitch, or a resolution and perhaps a distance for merging.
+    """
+
+    pitch_phi: PositiveFloat | None = None
+    resolution_rphi: PositiveFloat | None = None
     efficiency: Fraction = 1.0
     silicon: bool = True
     merge_rphi: NonNegativeFloat = 0.0
-    """Hits closer than this merge. It is 0 where they are taken never to."""
     noise: NonNegativeFloat = 0.0
     """Hits for each mm^2 that no simulated particle makes, and that a track can take by mistake."""
+
+    @model_validator(mode="after")
+    def _has_one_readout(self) -> Self:
+        for pitch, keys in SET_BY_PITCH.items():
+            if pitch not in type(self).model_fields:
+                continue
+            given = [key for key in keys if getattr(self, key)]
+            if getattr(self, pitch) and given:
+                raise ValueError(f"{pitch} sets {given[0]}, so give only one of the two")
+            if not (getattr(self, pitch) or getattr(self, keys[0])):
+                raise ValueError(f"{keys[0]} or {pitch} is required")
+        return self
+
+    @property
+    def across(self) -> Readout:
+        """In r-phi."""
+        return _readout(self.pitch_phi, _PITCHES_IN_RPHI, self.resolution_rphi, self.merge_rphi)
+
+
+def _readout(pitch: float | None, pitches: float, given: float | None, merge: float) -> Readout:
+    if pitch:
+        return Readout(pitch / pitches, pitch)
+    assert given is not None
+    return Readout(given, merge)
 
 
 class Layer(Sensor, Cylinder):
     """A barrel layer, which measures r-phi and z."""
 
-    resolution_z: PositiveFloat
+    pitch_z: PositiveFloat | None = None
+    resolution_z: PositiveFloat | None = None
     resolution_z_inclined: PositiveFloat | None = None
     """For tracks past 45 degrees, whose clusters span several pixels. By default no different."""
     merge_z: NonNegativeFloat = 0.0
+
+    @property
+    def along(self) -> Readout:
+        """In z."""
+        return _readout(self.pitch_z, _PITCHES_ALONG, self.resolution_z, self.merge_z)
 
 
 class Disk(Sensor, Ring):
     """An end-cap disk on each side, which measures r-phi and r."""
 
-    resolution_r: PositiveFloat
+    pitch_r: PositiveFloat | None = None
+    resolution_r: PositiveFloat | None = None
     merge_r: NonNegativeFloat = 0.0
+
+    @property
+    def along(self) -> Readout:
+        """In r."""
+        return _readout(self.pitch_r, _PITCHES_ALONG, self.resolution_r, self.merge_r)

@@ -41,6 +41,15 @@ class Timing(Settings):
     resolution_ps: PositiveFloat
 
 
+class Background(Settings):
+    """The hits that the beams leave in silicon, which fall as a power of the radius."""
+
+    hits_per_mm2: NonNegativeFloat
+    """At `radius`, within the time that a sensor adds up."""
+    radius: PositiveFloat
+    falloff: float = Field(ge=0, le=10)
+
+
 class Tracker(Settings):
     """The surfaces of a tracker, and how its tracks are found."""
 
@@ -80,6 +89,7 @@ class Tracker(Settings):
     ideal: bool = False
     cluster_counting: ClusterCounting | None = None
     timing: Timing | None = None
+    background: Background | None = None
 
     @model_validator(mode="after")
     def _is_buildable(self) -> Self:
@@ -98,7 +108,4 @@ class Tracker(Settings):
         for ring in (*self.disks, *self.passive_disks):
             if ring.inner_radius < self.beam_pipe_radius:
                 raise ValueError(f"the disk at z = {ring.z:g} mm reaches into the beam pipe")
-        sensors = len(self.layers) + len(self.disks)
-        if self.min_hits > sensors:
-            raise ValueError(f"min_hits is {self.min_hits}, but there are {sensors} layers")
         return self

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from bness.detector.description import Detector
+from bness.detector.surfaces import SET_BY_PITCH
 from bness.support.errors import BnessError, suggest
 from bness.support.options import Option
 from bness.support.settings import validated
@@ -64,6 +65,8 @@ def _tables(table: Any, steps: list[str], place: str) -> Iterator[dict[str, Any]
 def with_value(detector: Detector, key: str, value: object) -> Detector:
     """A checked copy. A list without a row, or with a range such as ``[1-3]``, changes in each.
 
+    A pitch takes the place of the resolution and the merging that a row had.
+
     >>> from bness import load_detector
     >>> thicker = with_value(load_detector("fcc-ee"), "tracker.layers[2-3].material", 0.01)
     >>> [layer.material for layer in thicker.tracker.layers[:4]]
@@ -74,4 +77,7 @@ def with_value(detector: Detector, key: str, value: object) -> Detector:
     steps = key.split(".")
     for table in _tables(content, steps, place):
         table[steps[-1]] = value
+        if steps[0] == "tracker":
+            for replaced in SET_BY_PITCH.get(steps[-1], ()):
+                del table[replaced]
     return validated(Detector, content, place)

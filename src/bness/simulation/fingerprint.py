@@ -6,7 +6,7 @@ from importlib.metadata import PackageNotFoundError, version
 
 from bness import __version__
 
-REVISION = 2
+REVISION = 3
 """Raise it in a commit that changes the events of any engine, or the samples of any study."""
 _LIBRARIES = ("pythia8mc", "fastjet", "pyhepmc", "geant4-pybind", "numpy")
 

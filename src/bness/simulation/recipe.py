@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from bness.detector.description import Detector, load_detector, presets
+from bness.detector.joined import repeats_pixels
 from bness.events.model import Events, without_truth
 from bness.events.setting import Setting
 from bness.simulation.fast.engine import respond
@@ -50,9 +51,11 @@ class Made:
 
 
 def _has_own_pixels(detector: Detector) -> bool:
-    """Whether its pixels are no preset's, whose ``[tracker]`` tables describe the same layers."""
-    shipped = (load_detector(name).pixels for name in presets())
-    return detector.pixels is not None and detector.pixels not in shipped
+    """Whether ``[tracker]`` repeats pixel layers that were edited, and so may not match them."""
+    pixels = detector.pixels
+    if not (pixels and detector.tracker and repeats_pixels(detector.tracker, pixels)):
+        return False
+    return pixels not in (load_detector(name).pixels for name in presets())
 
 
 def _through_geant4(
@@ -96,10 +99,11 @@ class Recipe:
             )
         if self.engine == "fast" and _has_own_pixels(self.detector):
             raise BnessError(
-                f"detector {self.detector.name}: the fast engine reads only [tracker], so it "
-                "would ignore the changes to [pixels]. Pass ",
+                f"detector {self.detector.name}: [tracker] has its own rows for the pixel layers, "
+                "so the fast engine would ignore the changes to [pixels]. Delete those rows, or "
+                "pass ",
                 Option("engine", "geant4"),
-                ", or make the same changes in [tracker] and delete [pixels].",
+                ".",
             )
         beams = self.detector.beams
         if beams.pileup and (beams.are_leptons or beams.particles == "ep"):

@@ -57,6 +57,9 @@ class Rules(NamedTuple):
     min_silicon_hits: int
     soft_particles: float
     """In a unit of eta, from all collisions: particles that leave hits and are not simulated."""
+    background: float
+    falloff: float
+    """The beams leave background / radius^falloff hits in a mm^2."""
 
 
 class Hits(NamedTuple):
@@ -195,6 +198,8 @@ def _follow(
                     borrowed = borrowed + 1
             soft = rules.soft_particles if surface.merge_across else 0.0
             density = surface.noise + soft / (2 * math.pi * crossing.radius**2)
+            if rules.background:
+                density += rules.background / crossing.radius**rules.falloff
             if density > 0 and not holes:
                 rival = _nearest_noise(key, crossing, density, expected)
                 if rival[0] < least:
@@ -305,7 +310,7 @@ def fit_prompt_tracks(helices: Array, surfaces: Array, field: float) -> Array:
     fits = np.zeros((len(helices), _COLUMNS))
     crossings = np.empty(len(surfaces), CROSSING)
     no_rivals = Hits(crossings, np.empty(0, np.int64), np.empty(0))
-    rules = Rules(field, np.inf, 0, 0, 0.0)
+    rules = Rules(field, np.inf, 0, 0, 0.0, 0.0, 0.0)
     for i in range(len(helices)):
         count = cross(helices[i], curvature(helices[i, 2], field), surfaces, crossings)
         its_crossings = crossings[:count]

@@ -46,15 +46,12 @@ def _row(surface: Cylinder | Ring) -> tuple[float, ...]:
         shape = (1.0, surface.z, surface.inner_radius, surface.outer_radius, surface.material)
     else:
         shape = (0.0, surface.radius, 0.0, surface.half_length, surface.material)
-    if isinstance(surface, Layer):
-        inclined = surface.resolution_z_inclined or surface.resolution_z
-        along = (surface.resolution_z, inclined, surface.merge_z)
-    elif isinstance(surface, Disk):
-        along = (surface.resolution_r, surface.resolution_r, surface.merge_r)
-    else:
+    if not isinstance(surface, Layer | Disk):
         return shape + (0.0,) * len(_SENSOR + _ALONG)
-    across = (surface.resolution_rphi, surface.merge_rphi)
-    return (*shape, surface.efficiency, surface.silicon, surface.noise, *across, *along)
+    resolution, merge = surface.along
+    inclined = surface.resolution_z_inclined if isinstance(surface, Layer) else None
+    along = (resolution, inclined or resolution, merge)
+    return (*shape, surface.efficiency, surface.silicon, surface.noise, *surface.across, *along)
 
 
 @lru_cache(maxsize=16)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bness.detector.description import Detector, tracker_of
-from bness.detector.tracker import Tracker
+from bness.detector.tracker import Background, Tracker
 from bness.events.model import ERRORS, HELIX, Columns, Origin
 from bness.reco.helix import PION_MASS, wrap
 from bness.reco.primary_vertex import BeamSpot, fit_primary_vertices
@@ -28,6 +28,7 @@ _FAKE_SHIFTS = (0.0, 0.02, 0.3, 0.0, 0.02)
 _D0 = HELIX.index("d0")
 _Z0 = HELIX.index("z0")
 _ALL_READ_OUT = np.ones((0, 0))
+_NO_BACKGROUND = Background(hits_per_mm2=0.0, radius=1.0, falloff=0.0)
 
 
 @dataclass(frozen=True)
@@ -140,6 +141,7 @@ def _fits(
     hit_chi2 = tracker.hit_chi2 or math.inf
     soft = tracker.soft_particles * (1 + detector.beams.pileup)
     nuclear = tracker.nuclear_per_x0 * tracker.interactions
+    beams = tracker.background or _NO_BACKGROUND
     fits = finding.find_tracks(
         offsets_of(np.bincount(charged.event)),
         helices,
@@ -158,6 +160,8 @@ def _fits(
             min_hits=tracker.min_hits,
             min_silicon_hits=tracker.min_silicon_hits,
             soft_particles=soft,
+            background=beams.hits_per_mm2 * beams.radius**beams.falloff,
+            falloff=beams.falloff,
         ),
     )
     has_track = has_enough_hits(fits, tracker)

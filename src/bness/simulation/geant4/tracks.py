@@ -10,10 +10,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from bness.detector.description import Detector, tracker_of
-from bness.detector.pixels import RADIATION_LENGTHS
+from bness.detector.description import Detector, tracker_of, with_own_pixels
 from bness.detector.sensors import PixelLayer
-from bness.detector.surfaces import Ring
 from bness.events.model import Columns, Origin
 from bness.reco.helix import curvature, path_to_radius, wrap
 from bness.reco.jit import kernel
@@ -29,52 +27,6 @@ from bness.tracking.tracker import reconstruct
 
 _SLACK = 0.1
 """How far outside the cone a particle can be, and still be measured to lie in it."""
-_PIXEL_EFFICIENCY = 0.98
-"""The chance that a track is given a hit that was read out."""
-_PITCHES_PER_RPHI_ERROR = 5.0
-"""Charge sharing beats pitch / sqrt(12): ATLAS's 50 micron pixels measure to 10."""
-
-
-def with_own_pixels(detector: Detector) -> Detector:
-    """The detector with its Geant4 pixels in place of the tracker's layers and disks there."""
-    pixels = pixels_of(detector)
-    tracker = tracker_of(detector)
-    inner = [
-        {
-            "radius": layer.radius,
-            "half_length": layer.half_length,
-            "material": layer.thickness / RADIATION_LENGTHS["silicon"]
-            + (layer.passive_inside + layer.passive_outside)
-            / RADIATION_LENGTHS[pixels.passive_material],
-            "resolution_rphi": layer.pitch_phi / _PITCHES_PER_RPHI_ERROR,
-            "resolution_z": layer.pitch_z / math.sqrt(12),
-            "efficiency": _PIXEL_EFFICIENCY,
-            "merge_rphi": layer.pitch_phi,
-            "merge_z": layer.pitch_z,
-            "noise": pixels.noise / (layer.pitch_phi * layer.pitch_z),
-        }
-        for layer in pixels.layers
-    ]
-    pixel_disks = [
-        disk.model_dump(include=set(Ring.model_fields))
-        | {
-            "resolution_rphi": disk.pitch_phi / _PITCHES_PER_RPHI_ERROR,
-            "resolution_r": disk.pitch_r / math.sqrt(12),
-            "efficiency": _PIXEL_EFFICIENCY,
-            "merge_rphi": disk.pitch_phi,
-            "merge_r": disk.pitch_r,
-            "noise": pixels.noise / (disk.pitch_phi * disk.pitch_r),
-        }
-        for disk in pixels.disks
-    ]
-    edge = pixels.layers[-1].extent[1]
-    end = max([*(layer.half_length for layer in pixels.layers), *(d.z for d in pixels.disks)])
-    outer = [layer for layer in tracker.layers if layer.radius > edge]
-    disks = [disk for disk in tracker.disks if disk.inner_radius > edge or disk.z > end]
-    pipe = {"beam_pipe_radius": min(tracker.beam_pipe_radius, pixels.layers[0].extent[0])}
-    if pixels.beam_pipe_radius:
-        pipe = pixels.model_dump(include={"beam_pipe_radius", "beam_pipe_material"})
-    return detector.changed(tracker={"layers": inner + outer, "disks": pixel_disks + disks} | pipe)
 
 
 def tracks_near_jets(

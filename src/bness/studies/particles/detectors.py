@@ -27,7 +27,7 @@ def _surfaces(base: Detector, blur: float, material: float, clean: bool) -> dict
         for key, value in surface.items():
             if is_pixel and key.startswith("resolution") and value:
                 surface[key] = blur * value
-            if clean and key.startswith(("merge", "noise")):
+            if clean and key.startswith("merge"):
                 surface[key] = 0.0
         if clean:
             surface["efficiency"] = 1.0
@@ -68,6 +68,7 @@ def electron_detector(rng: np.random.Generator, clean: bool, preset: str) -> Det
     tracker = _surfaces(base, blur, material, clean)
     if clean:
         tracker |= _CLEAN | {"efficiency": 1.0, "material_effects": "gaussian", "hit_chi2": None}
+        tracker["background"] = None
     else:
         tracker |= {"efficiency": rng.uniform(0.93, 1), "error_scale": draw(0.95, 1.15)}
         tracker |= {"min_pt": draw(0.1, 0.5), "tail_fraction": rng.uniform(0, 0.03)}

@@ -5,9 +5,8 @@ from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
-from bness.detector.description import Detector, load_detector
+from bness.detector.description import Detector, load_detector, tracker_of, with_own_pixels
 from bness.detector.variants import with_value
-from bness.simulation.geant4.tracks import with_own_pixels
 from bness.simulation.generators.processes import Process
 from bness.simulation.recipe import Recipe
 from bness.support.errors import BnessError
@@ -47,8 +46,9 @@ def _with_beams_of(first: Detector, name: str, detector: Detector) -> Detector:
 
 def as_simulated(run: Recipe) -> Detector:
     """A run's detector, with the tracker that its engine uses."""
-    has_both = run.engine == "geant4" and run.detector.tracker is not None
-    return with_own_pixels(run.detector) if has_both else run.detector
+    if run.engine == "geant4":
+        return with_own_pixels(run.detector)
+    return run.detector.model_copy(update={"tracker": tracker_of(run.detector), "pixels": None})
 
 
 def _refuse_equal_runs(runs: dict[str, Recipe], key: str) -> None:

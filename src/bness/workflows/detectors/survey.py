@@ -11,9 +11,8 @@ import numpy as np
 
 from bness import __version__
 from bness.detector.delphes_card import detector_of_card, is_card
-from bness.detector.description import Detector, load_detector, tracker_of
+from bness.detector.description import Detector, load_detector, tracker_of, with_own_pixels
 from bness.events.model import Columns
-from bness.simulation.geant4.tracks import with_own_pixels
 from bness.support import outputs
 from bness.support.arrays import Array
 from bness.support.display import Block, Displayed, TextTable
@@ -60,7 +59,7 @@ def named_detectors(detectors: Detectors) -> list[tuple[str, Detector | PathLike
 def _as_tracked(detector: Detector) -> Detector:
     """The detector whose ``[tracker]`` makes its tracks. Geant4's pixels replace its inner part."""
     tracker_of(detector, "a survey")
-    return with_own_pixels(detector) if detector.pixels else detector
+    return with_own_pixels(detector)
 
 
 def _stored(columns: Columns) -> dict[str, list[float | None]]:
