@@ -58,7 +58,7 @@ def losses(folder, blanked, rate=RATE):
         0,
     )
     learner = Learner(SETTINGS, first_weights(training, SETTINGS, 0))
-    fit(learner, batches, rate, trial, "", None, silent)
+    fit(learner, batches, rate, trial, "", None, silent, in_step=4)
     return trial(to_onnx(SETTINGS, learner.weights), every).jets["loss"]
 
 

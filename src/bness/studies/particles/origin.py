@@ -62,11 +62,12 @@ def _after_stage(name: str, before: ModelFile | None, folder: Path, runner: Runn
     files = []
     for maker, count in stage.files.items():
         files += corpus(maker, folder, range(count), runner)
+    pace = {"rate": stage.rate, "batches": stage.batches, "retrain": True}
     job = Job(
         kind="origin",
         name=name,
         start=start,
-        options={"rate": stage.rate, "retrain": True, **({} if start else recipe.settings)},
+        options=pace if start else {**pace, **recipe.settings},
         output=output,
         epochs=stage.epochs,
         progress=runner.progress,

@@ -17,6 +17,8 @@ class Stage:
     """How many, for each of `corpus.MAKERS`."""
     epochs: int
     rate: float
+    batches: int = 4
+    """In each step."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ STAGED_RECIPES = {
         start="particles-lhc",
         stages=(
             Stage({"particles-lhc": 210}, epochs=11, rate=0.004),
-            Stage({"particles-lhc": 210, "particle-flow": 110}, epochs=10, rate=0.004),
+            Stage({"particles-lhc": 210, "particle-flow": 110}, epochs=12, rate=0.006, batches=12),
         ),
         sample="top quarks, scalars and QCD from Pythia and Herwig, through Delphes' stock cards "
         "and through detectors of our own with wrong errors, tails and stray tracks",
@@ -58,8 +60,8 @@ STAGED_RECIPES = {
         reference="particles-ee",
         settings={"heads": 4, "blocks": 4, "max_tracks": 28},
         stages=(
-            Stage({"particles-ee": 150}, epochs=3, rate=0.012),
-            Stage({"particles-ee": 400}, epochs=4, rate=0.005),
+            Stage({"particles-ee": 150}, epochs=2, rate=0.016, batches=8),
+            Stage({"particles-ee": 400}, epochs=6, rate=0.008, batches=16),
         ),
         sample="Higgs and Z decays from Pythia and Herwig, as Durham jets or cones, from the Z "
         "pole to a muon collider, each file in a detector of its own",

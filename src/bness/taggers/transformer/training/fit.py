@@ -20,7 +20,7 @@ from bness.support.runner import Progress
 from bness.taggers.transformer.graph import to_onnx
 from bness.taggers.transformer.training.batches import Batches
 from bness.taggers.transformer.training.checks import Trial
-from bness.taggers.transformer.training.steps import BATCHES_IN_STEP, Learner
+from bness.taggers.transformer.training.steps import Learner
 
 log = logging.getLogger("bness")
 
@@ -86,14 +86,16 @@ def fit(
     key: str,
     checkpoint: Path | None,
     progress: Progress,
+    in_step: int,
     minutes: float | None = None,
 ) -> Run:
     """Train for ``batches.passes`` epochs, in stages that each end with a validation.
 
+    Each step learns from `in_step` batches.
     A run that resumes from its checkpoint ends with the same weights as one that never stopped.
     With `minutes`, the rate falls with the clock wherever that is ahead of the epochs.
     """
-    steps = math.ceil(batches.passes * len(batches) / BATCHES_IN_STEP)
+    steps = math.ceil(batches.passes * len(batches) / in_step)
     stages = max(_MIN_STAGES, steps // _MAX_STEPS_IN_STAGE)
     if minutes:
         stages = min(stages, _MAX_TIMED_STAGES)
@@ -115,12 +117,12 @@ def fit(
         run.resume(checkpoint, learner)
     else:
         end_stage(None)
-    stream = batches.starting_at(run.step * BATCHES_IN_STEP)
+    stream = batches.starting_at(run.step * in_step)
     sums = np.zeros(2)
     started = time.monotonic() - run.seconds
     while (before := done()) < 1:
         warm_up = min(1.0, (run.step + 1) / min(_WARM_UP_STEPS, 1 + steps // 5))
-        sums += learner.step(islice(stream, BATCHES_IN_STEP), rate * warm_up * (1 - before))
+        sums += learner.step(islice(stream, in_step), rate * warm_up * (1 - before))
         if not np.isfinite(sums).all():
             if checkpoint:
                 checkpoint.unlink(missing_ok=True)

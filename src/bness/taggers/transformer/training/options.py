@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from pydantic import PositiveFloat
+from pydantic import Field, PositiveFloat
 
 from bness.events.flavours import CLASSES
 from bness.events.model import Events, flat, name_of
@@ -57,6 +57,8 @@ class Pace(Settings):
 
     rate: PositiveFloat | None = None
     minutes: PositiveFloat | None = None
+    batches: int = Field(default=4, ge=1, le=1024)
+    """Each step learns from this many, of about 1,000 tracks each. A long training wants more."""
     retrain: bool = False
     """Whether a starting model gives only the first weights of a full training."""
 

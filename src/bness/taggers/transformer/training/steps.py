@@ -15,7 +15,6 @@ from bness.reco.members import Tensor
 from bness.taggers.transformer.network import Weights, forward
 from bness.taggers.transformer.settings import TransformerSettings
 
-BATCHES_IN_STEP = 4
 _ADAM_SHARE = 0.3
 _DECAY = 0.02
 _BY_ADAM = ("affinity", "hit_query")

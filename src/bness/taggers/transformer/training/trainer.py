@@ -227,7 +227,8 @@ def train(stream: EventStream, job: Job) -> ModelFile:
 
     rate = pace.rate or (_TUNING_RATE if is_tuning else RATE)
     epochs = _epochs(job, len(split.training), is_tuning)
-    key = repr((examples.digest, settings, rate, epochs, job.seed, start and start.fingerprint))
+    schedule = (rate, epochs, pace.batches, job.seed)
+    key = repr((examples.digest, settings, schedule, start and start.fingerprint))
     run = fit(
         Learner(settings, weights, teacher),
         Batches(examples, split.training, split.targets, passes=epochs, seed=job.seed),
@@ -238,6 +239,7 @@ def train(stream: EventStream, job: Job) -> ModelFile:
         key=hashlib.sha256(key.encode()).hexdigest(),
         checkpoint=checkpoint,
         progress=job.progress,
+        in_step=pace.batches,
         minutes=pace.minutes,
     )
     if checkpoint:
