@@ -46,7 +46,7 @@ STAGED_RECIPES = {
         start="particles-lhc",
         stages=(
             Stage({"particles-lhc": 210}, epochs=11, rate=0.004),
-            Stage({"particles-lhc": 210, "particle-flow": 110}, epochs=12, rate=0.006, batches=12),
+            Stage({"particles-lhc": 210, "particle-flow": 80}, epochs=12, rate=0.006, batches=12),
         ),
         sample="top quarks, scalars and QCD from Pythia and Herwig, through Delphes' stock cards "
         "and through detectors of our own with wrong errors, tails and stray tracks",
@@ -58,7 +58,7 @@ STAGED_RECIPES = {
     ),
     "origin-ee": StagedRecipe(
         reference="particles-ee",
-        settings={"heads": 4, "blocks": 4, "max_tracks": 28},
+        settings={"heads": 4, "blocks": 4, "max_tracks": 28, "track_weight": 0.5},
         stages=(
             Stage({"particles-ee": 150}, epochs=2, rate=0.016, batches=8),
             Stage({"particles-ee": 400}, epochs=6, rate=0.008, batches=16),

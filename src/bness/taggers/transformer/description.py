@@ -70,8 +70,9 @@ def _heads(
     asked: list[Head] = []
     if finer["classes"]:
         asked.append(validated(FinerClasses, finer | {"within": classifier.background}, what))
+    of_tracks = {"loss_weight": options.pop("track_weight")} if "track_weight" in options else {}
     if options.pop("track_outputs", not start) and "tracks" in cuts.parts:
-        asked += [TrackOrigins(), TrackVertices()]
+        asked += [validated(head, of_tracks, what) for head in (TrackOrigins, TrackVertices)]
     if cuts.members == "raw":
         asked += [Antiquark(), PtFactor()]
     for head in asked:
