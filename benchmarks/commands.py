@@ -26,7 +26,7 @@ from tagging import copies_of, one_core, timed
 
 import bness
 from bness.io.tables.table import Table
-from bness.simulation.geant4.transport import stop
+from bness.simulation.child_process import stop
 from bness.simulation.generators.processes import PROCESSES
 from bness.simulation.generators.pythia import generate
 from bness.studies.pseudo_data import CONFIG

@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 import bness
-from bness.simulation.geant4.transport import stop
+from bness.simulation.child_process import stop
 
 EVENTS = int(sys.argv[1]) if len(sys.argv) > 1 else 1000
 DETECTORS = sys.argv[2:] or ["pixel4", "pixel-full"]

@@ -90,6 +90,7 @@ def register(app: typer.Typer) -> None:
         min_jet_pt: simulating.MinJetPt = None,
         jets: simulating.Jets = None,
         decays: simulating.Decays = "generator",
+        tracking: simulating.Tracking = "parametric",
         pythia: simulating.Pythia = None,
         model: Annotated[str | None, typer.Option(metavar="M", help=MODEL_HELP)] = None,
         fine_tune: Annotated[
@@ -136,6 +137,7 @@ def register(app: typer.Typer) -> None:
             min_jet_pt=min_jet_pt,
             jets=jets,
             decays=decays,
+            tracking=tracking,
             pythia=pythia or (),
         )
         print(result)

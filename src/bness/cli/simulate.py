@@ -35,6 +35,9 @@ Jets = Annotated[
 Decays = Annotated[
     str, typer.Option(metavar="generator|evtgen", help="What decays B and charm hadrons.")
 ]
+Tracking = Annotated[
+    str, typer.Option(metavar="parametric|acts", help="acts fits the tracks to Geant4's hits.")
+]
 Pythia = Annotated[
     list[str] | None,
     typer.Option(metavar="COMMAND", help="A further Pythia command. May be repeated."),
@@ -65,6 +68,7 @@ def register(app: typer.Typer) -> None:
         min_jet_pt: MinJetPt = None,
         jets: Jets = None,
         decays: Decays = "generator",
+        tracking: Tracking = "parametric",
         hepmc_weight: Annotated[
             str | None, typer.Option(metavar="NAME", help="A weight other than the nominal one.")
         ] = None,
@@ -96,6 +100,7 @@ def register(app: typer.Typer) -> None:
             hepmc=hepmc,
             hepmc_weight=hepmc_weight,
             decays=decays,
+            tracking=tracking,
             truth=not no_truth,
             overwrite=overwrite,
             runner=runner,

@@ -1,12 +1,16 @@
 """One geometry for both engines: the layers of ``[pixels]``, inside those of ``[tracker]``."""
 
+from collections.abc import Iterable
 from functools import lru_cache
+from typing import TypeVar
 
 from bness.detector.pixels import RADIATION_LENGTHS, Pixels
 from bness.detector.sensors import PixelDisk, PixelLayer
 from bness.detector.surfaces import Cylinder, Disk, Layer, Ring
 from bness.detector.tracker import Tracker
 from bness.support.settings import validated
+
+Surface = TypeVar("Surface", bound=Cylinder | Ring)
 
 _PIXEL_EFFICIENCY = 0.98
 """The chance that a track is given a hit that was read out."""
@@ -17,16 +21,16 @@ def repeats_pixels(tracker: Tracker, pixels: Pixels) -> bool:
     return tracker.layers[0].radius < pixels.layers[1].radius
 
 
-def outer_layers(tracker: Tracker, pixels: Pixels) -> list[Layer]:
-    """The tracker's layers that lie outside the pixels."""
-    return [layer for layer in tracker.layers if layer.radius > pixels.layers[-1].extent[1]]
-
-
-def outer_disks(tracker: Tracker, pixels: Pixels) -> list[Disk]:
-    """The tracker's disks that lie outside the pixels."""
+def outside(pixels: Pixels, surfaces: Iterable[Surface]) -> list[Surface]:
+    """Those of a tracker's surfaces that lie past the pixels."""
     edge = pixels.layers[-1].extent[1]
     end = max([*(layer.half_length for layer in pixels.layers), *(d.z for d in pixels.disks)])
-    return [disk for disk in tracker.disks if disk.inner_radius > edge or disk.z > end]
+
+    def is_outside(surface: Surface) -> bool:
+        (least_radius, _), (least_z, _) = surface.outline
+        return least_radius > edge or least_z > end
+
+    return list(filter(is_outside, surfaces))
 
 
 def _as_layer(layer: PixelLayer, pixels: Pixels) -> Layer:
@@ -51,8 +55,8 @@ def joined(tracker: Tracker, pixels: Pixels) -> Tracker:
     layers = [_as_layer(layer, pixels) for layer in pixels.layers]
     disks = [_as_disk(disk, pixels) for disk in pixels.disks]
     keys = dict(tracker)
-    keys["layers"] = layers + outer_layers(tracker, pixels)
-    keys["disks"] = disks + outer_disks(tracker, pixels)
+    keys["layers"] = layers + outside(pixels, tracker.layers)
+    keys["disks"] = disks + outside(pixels, tracker.disks)
     keys["beam_pipe_radius"] = min(tracker.beam_pipe_radius, pixels.layers[0].extent[0])
     if pixels.beam_pipe_radius:
         keys |= pixels.model_dump(include={"beam_pipe_radius", "beam_pipe_material"})

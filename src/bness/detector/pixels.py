@@ -9,6 +9,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from bness.detector.jets import Fraction
 from bness.detector.sensors import PixelDisk, PixelLayer
+from bness.detector.surfaces import SILICON_X0
 from bness.support.settings import Settings
 
 MAX_PIXEL_LAYERS = 30
@@ -16,7 +17,7 @@ MAX_PIXEL_LAYERS = 30
 MAX_NOISE_HITS = 50_000
 """In the whole detector, for each event."""
 RADIATION_LENGTHS = {
-    "silicon": 93.7,
+    "silicon": SILICON_X0,
     "beryllium": 352.8,
     "carbon": 213.5,
     "aluminium": 88.97,

@@ -5,7 +5,7 @@
 """
 
 import math
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeAlias
 
 from pydantic import NonNegativeFloat, PositiveFloat, model_validator
 
@@ -21,6 +21,15 @@ SET_BY_PITCH = {
 _PITCHES_IN_RPHI = 5.0
 """A pitch over its resolution. With shared charge, ATLAS's 50 micron pixels measure to 10."""
 _PITCHES_ALONG = math.sqrt(12)
+SILICON_X0 = 93.7
+THINNEST_SHEET = 0.002
+
+Outline: TypeAlias = tuple[tuple[float, float], tuple[float, float]]
+"""The ranges of radius and of |z| that a part takes up."""
+
+
+def _thickness(material: float) -> float:
+    return max(material * SILICON_X0, THINNEST_SHEET)
 
 
 class Cylinder(Settings):
@@ -30,6 +39,11 @@ class Cylinder(Settings):
     half_length: PositiveFloat
     material: Fraction
     """In radiation lengths, at right angles to the surface."""
+
+    @property
+    def outline(self) -> Outline:
+        """As a sheet of silicon that begins at its radius."""
+        return (self.radius, self.radius + _thickness(self.material)), (0.0, self.half_length)
 
 
 class Ring(Settings):
@@ -49,6 +63,11 @@ class Ring(Settings):
                 f"{self.inner_radius:g} mm"
             )
         return self
+
+    @property
+    def outline(self) -> Outline:
+        """As a sheet of silicon that begins at its z."""
+        return (self.inner_radius, self.outer_radius), (self.z, self.z + _thickness(self.material))
 
     def cuts(self, cylinder: Cylinder) -> bool:
         """Whether the two would have to pass through each other."""

@@ -8,7 +8,7 @@ from bness import __version__
 
 REVISION = 3
 """Raise it in a commit that changes the events of any engine, or the samples of any study."""
-_LIBRARIES = ("pythia8mc", "fastjet", "pyhepmc", "geant4-pybind", "numpy")
+_LIBRARIES = ("pythia8mc", "fastjet", "pyhepmc", "geant4-pybind", "pyacts", "numpy")
 
 
 def _version(library: str) -> str:

@@ -17,6 +17,7 @@ from bness.events.setting import Setting
 from bness.simulation.fast.engine import respond
 from bness.simulation.fingerprint import simulation_fingerprint
 from bness.simulation.geant4.engine import respond_to_pileups
+from bness.simulation.geant4.fitting.finding import check_acts
 from bness.simulation.geant4.transport import check_installation
 from bness.simulation.generators.evtgen.decays import with_evtgen_decays
 from bness.simulation.generators.evtgen.install import installed
@@ -28,6 +29,7 @@ from bness.support.options import Option
 
 CHUNK_EVENTS = {"fast": 1000, "geant4": 500}
 """By engine. Each chunk has its own seed, so another size would give other events."""
+TRACKING = ("parametric", "acts")
 DECAYS = ("generator", "evtgen")
 MAX_EVENTS = 10**9
 
@@ -59,11 +61,15 @@ def _has_own_pixels(detector: Detector) -> bool:
 
 
 def _through_geant4(
-    generated: Generated, detectors: Sequence[Detector], seed: np.random.SeedSequence, first: int
+    generated: Generated,
+    detectors: Sequence[Detector],
+    seed: np.random.SeedSequence,
+    first: int,
+    tracking: str,
 ) -> Iterator[Events]:
     """Neighbours in the list that differ only in their pile-up share their hard showers."""
     for _, alike in groupby(detectors, key=lambda one: one.changed(beams={"pileup": 0})):
-        yield from respond_to_pileups(generated, list(alike), copy.deepcopy(seed), first)
+        yield from respond_to_pileups(generated, list(alike), copy.deepcopy(seed), first, tracking)
 
 
 @dataclass(frozen=True)
@@ -77,6 +83,7 @@ class Recipe:
     engine: str
     truth: bool = True
     decays: str = "generator"
+    tracking: str = "parametric"
     inputs: str | None = None
     """A digest of what the user's files of events, commands and detector hold."""
     notes: tuple[str, ...] = ()
@@ -90,6 +97,17 @@ class Recipe:
         if self.decays not in DECAYS:
             raise BnessError(
                 Option("decays"), f" cannot be '{self.decays}'. {suggest(self.decays, DECAYS)}"
+            )
+        if self.tracking not in TRACKING:
+            raise BnessError(
+                Option("tracking"),
+                f" cannot be '{self.tracking}'. {suggest(self.tracking, TRACKING)}",
+            )
+        if self.tracking == "acts" and (self.engine == "fast" or not self.detector.tracker):
+            raise BnessError(
+                Option("tracking", "acts"),
+                " fits tracks to Geant4's hits. It needs that engine, and a detector with both "
+                "[pixels] and [tracker], such as the preset pixel-full.",
             )
         table, preset = ("tracker", "lhc") if self.engine == "fast" else ("pixels", "pixel4")
         if getattr(self.detector, table) is None:
@@ -130,7 +148,7 @@ class Recipe:
             "pythia_seed": self.source.seed,
             "pileup": self.detector.beams.pileup,
             "inputs": self.inputs,
-        }
+        } | ({"tracking": self.tracking} if self.tracking == "acts" else {})
 
     @property
     def setting(self) -> Setting:
@@ -150,7 +168,7 @@ class Recipe:
             simulation_fingerprint(),
             self.source.digest(),
             self.detector.model_dump(),
-            [self.seed, self.engine, self.truth, self.decays],
+            [self.seed, self.engine, self.truth, self.decays, self.tracking],
         ]
         return hashlib.sha256(json.dumps(decisive).encode()).hexdigest()[:20]
 
@@ -170,6 +188,8 @@ class Recipe:
         for_generator, for_detector, for_decays, for_remaining = seeds.spawn(4)
         if self.engine == "geant4":
             check_installation()
+        if self.tracking == "acts":
+            check_acts()
         if self.decays == "evtgen":
             installed()
         rng = np.random.default_rng(for_generator)
@@ -199,7 +219,9 @@ class Recipe:
         else:
             detectors = [run.detector for run in runs]
             first = chunk.index * CHUNK_EVENTS["geant4"]
-            samples = list(_through_geant4(generated, detectors, for_detector, first))
+            samples = list(
+                _through_geant4(generated, detectors, for_detector, first, self.tracking)
+            )
         for events, run in zip(samples, runs, strict=True):
             described = {"decays": self.decays, "setting": run.setting.stored()}
             events.attrs = dict(events.attrs) | run.attrs | described

@@ -42,9 +42,12 @@ SILICON_HITS = 14
 GAS_HITS = 15
 SHARED_HITS = 16
 INNER_HOLES = 17
+HOLES = 18
+SHARED_WITH_ANY = 19
 """A hit is shared if it merged with a harder particle's, or is another particle's altogether.
-An inner hole is a silicon sensor that a track crosses before its first hit."""
-_COLUMNS = 18
+A hole is a silicon sensor that a track crosses without a hit before its last one, and an inner
+hole lies before its first. The last column also counts hits that merged with softer particles'."""
+_COLUMNS = 20
 
 
 class Rules(NamedTuple):
@@ -162,7 +165,7 @@ def _follow(
     kick2 = scattering(helix[2], cot, PION_MASS) * secant2
     bent = unknown(True)  # The estimate across the field, in r-phi.
     straight = unknown(False)  # That along it, in z.
-    silicon = gas = shared = borrowed = holes = 0
+    silicon = gas = shared = borrowed = holes = all_holes = merged = 0
     here = 0.0
     for i in range(len(crossings) - 1, -1, -1):
         crossing = crossings[i]
@@ -213,12 +216,16 @@ def _follow(
             silicon = silicon + (surface.silicon > 0)
             gas = gas + (surface.silicon == 0)
             shared += is_shared
+            merged += is_shared or crossing.merged > 0
+        all_holes += started and not taken and surface.silicon > 0
         holes = 0 if taken else holes + (surface.silicon > 0)
     _store(moved(bent, -here, 0.0), moved(straight, -here, 0.0), rules.field, fit)
     fit[SILICON_HITS] = silicon
     fit[GAS_HITS] = gas
     fit[SHARED_HITS] = shared
     fit[INNER_HOLES] = holes
+    fit[HOLES] = all_holes
+    fit[SHARED_WITH_ANY] = merged
 
 
 @kernel

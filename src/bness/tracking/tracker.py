@@ -7,6 +7,7 @@ import numpy as np
 
 from bness.detector.description import Detector, tracker_of
 from bness.detector.tracker import Background, Tracker
+from bness.events.fields import HIT_COUNTS
 from bness.events.model import ERRORS, HELIX, Columns, Origin
 from bness.reco.helix import PION_MASS, wrap
 from bness.reco.primary_vertex import BeamSpot, fit_primary_vertices
@@ -19,7 +20,7 @@ from bness.tracking.geometry import surface_table
 from bness.tracking.hits import Effects
 from bness.tracking.identification import hadron_identification, lepton_flags
 
-_CORRELATED = (("d0", "phi"), ("d0", "qpt"), ("phi", "qpt"), ("z0", "cot"))
+CORRELATED = (("d0", "phi"), ("d0", "qpt"), ("phi", "qpt"), ("z0", "cot"))
 """The pairs that a solenoid tracker correlates, in the order of `finding.COVARIANCES`."""
 _FAKE_WIDTH = 8.0
 """How many stated errors a fake track's impact parameters are off by, on average."""
@@ -38,6 +39,8 @@ class Measured:
     tracks: Columns
     rows: Array
     """The row of the particle that each track follows. A fake borrows from that one's track."""
+    hit_counts: Columns
+    """The tracks' `HIT_COUNTS`."""
 
 
 def reconstruct(
@@ -46,6 +49,7 @@ def reconstruct(
     detector: Detector,
     rng: np.random.Generator,
     keep_particle: bool = False,
+    keep_hit_counts: bool = False,
     readout: Array = _ALL_READ_OUT,
 ) -> tuple[Columns, Array, Columns]:
     """Flat tracks about the primary vertex, their offsets, and each event's fitted vertex.
@@ -55,11 +59,21 @@ def reconstruct(
     """
     measured = measure_with(charged, Dice.drawn(rng, len(charged.event)), detector, readout)
     tracks = dict(measured.tracks)
+    if keep_hit_counts:
+        tracks |= measured.hit_counts
     if keep_particle:
         tracks["particle"] = charged.particle[measured.rows]
     offsets = offsets_of(np.bincount(charged.event[measured.rows], minlength=events))
+    tracks, vertex = about_primary_vertex(tracks, offsets, detector)
+    return tracks, offsets, vertex
+
+
+def about_primary_vertex(
+    tracks: Columns, offsets: Array, detector: Detector
+) -> tuple[Columns, Columns]:
+    """Tracks that were about the origin, and each event's fitted vertex."""
     vertex = fit_primary_vertices(tracks, offsets, BeamSpot(width=detector.beams.sigma_xy))
-    return moved_to(tracks, offsets, vertex, np.full(events, detector.field)), offsets, vertex
+    return moved_to(tracks, offsets, vertex, np.full(len(offsets) - 1, detector.field)), vertex
 
 
 def measure(
@@ -120,7 +134,8 @@ def measure_with(
     tracks |= hadron_identification(
         source, helices=helices[rows], born=born[rows], dice=dice, detector=detector
     )
-    return Measured(tracks, rows)
+    counts = fits[:, [finding.SHARED_WITH_ANY, finding.HOLES, finding.INNER_HOLES]]
+    return Measured(tracks, rows, dict(zip(HIT_COUNTS, counts.T.astype(np.int8), strict=True)))
 
 
 def has_enough_hits(fits: Array, tracker: Tracker) -> Array:
@@ -242,6 +257,6 @@ def _stated(errors: Array, fits: Array, tracker: Tracker) -> Columns:
     if tracker.ideal:
         return {"d0_err": errors[:, _D0], "z0_err": errors[:, _Z0]}
     stated = dict(zip(ERRORS, errors.T, strict=True))
-    for (a, b), covariance in zip(_CORRELATED, fits[:, finding.COVARIANCES].T, strict=True):
+    for (a, b), covariance in zip(CORRELATED, fits[:, finding.COVARIANCES].T, strict=True):
         stated[f"corr_{a}_{b}"] = covariance / (stated[f"{a}_err"] * stated[f"{b}_err"])
     return stated

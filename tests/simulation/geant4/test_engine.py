@@ -15,16 +15,15 @@ from hypothesis import strategies as st
 from toy_hits import PIXEL4
 
 import bness
-from bness.detector.description import presets
+from bness.detector.description import presets, with_own_pixels
 from bness.detector.pixels import Pixels
 from bness.performance.working_points import by_flavour
-from bness.simulation import recipe
-from bness.simulation.geant4 import transport
+from bness.simulation import child_process, recipe
 from bness.simulation.geant4.library import Draws
-from bness.simulation.geant4.readout import read_out
-from bness.simulation.geant4.showers import Showers
-from bness.simulation.geant4.tracks import with_own_pixels, with_wrong_hits
-from bness.simulation.geant4.transport import DEPOSIT, PRIMARY
+from bness.simulation.geant4.readout import Regions, fired_pixels, stored_hits
+from bness.simulation.geant4.showers import Rows, Showers
+from bness.simulation.geant4.tracks import with_wrong_hits
+from bness.simulation.geant4.transport import DEPOSIT, PRIMARY, Apparatus, transport
 from bness.studies.jump.layouts import with_fifth_layer
 from bness.studies.jump.measuring import JumpJets
 from bness.studies.jump.results import matched_mistag
@@ -111,7 +110,7 @@ def shoot(pdg, pt, length=np.inf, shots=1, pixels=PIXEL4.pixels):
     row = np.array([(pdg, 1, 0, 0, 0.1, pt * np.cos(1), pt * np.sin(1), 0, length)], PRIMARY)
     events = [(seed, row) for seed in range(1, shots + 1)]
     names = [f"event {number}" for number in range(shots)]
-    return [deposits for deposits, _ in transport.transport(pixels, 2.0, events, names)]
+    return [answer.deposits for answer in transport(Apparatus(pixels, 2.0), events, names)]
 
 
 @pytest.mark.usefixtures("geant4")
@@ -169,7 +168,7 @@ def test_events_without_jets_have_no_hits(tmp_path):
 @pytest.mark.usefixtures("geant4")
 def test_a_crash_names_the_event_and_keeps_the_finished_chunks(tmp_path, monkeypatch):
     monkeypatch.setitem(recipe.CHUNK_EVENTS, "geant4", 2)
-    send, batches = transport._Child.send, []
+    send, batches = child_process.Child.send, []
 
     def crash_in_second_chunk(child, message):
         if isinstance(message, list) and len(message) == 2:  # Not the muons that test the readout.
@@ -178,7 +177,7 @@ def test_a_crash_names_the_event_and_keeps_the_finished_chunks(tmp_path, monkeyp
                 os.kill(child.process.pid, signal.SIGKILL)
         send(child, message)
 
-    monkeypatch.setattr(transport._Child, "send", crash_in_second_chunk)
+    monkeypatch.setattr(child_process.Child, "send", crash_in_second_chunk)
     path = tmp_path / "out.parquet"
     with pytest.raises(bness.BnessError, match=r"crashed \(SIGKILL\) in event 2, ") as caught:
         bness.simulate("zprime", "pixel4", path, events=4)
@@ -211,7 +210,7 @@ def test_missing_data_and_libraries_give_the_command(tmp_path, monkeypatch):
     ],
 )
 def test_bad_barrels_are_refused_before_geant4_starts(tmp_path, monkeypatch, old, new, message):
-    monkeypatch.delattr(transport, "_Child")
+    monkeypatch.delattr(child_process, "Child")
     path = tmp_path / "mine.toml"
     path.write_text(presets()["pixel4"].read_text().replace(old, new))
     with pytest.raises(bness.BnessError, match=f"mine.toml.*{message}"):
@@ -228,13 +227,14 @@ def test_readout_sums_turned_collisions_before_the_threshold(seed):
     pixels = Pixels(layers=layers, threshold_mev=0.05, stored_cone=0.6)
     maps = [rng.uniform(0, 0.04, (2, *layer.shape[::-1])) for layer in pixels.layers]
     rows = [(k, *cell) for c in (0, 1) for k in (0, 1) for cell in enumerate(maps[k][c].ravel())]
-    showers = Showers(np.array(rows, DEPOSIT), np.array([0, len(rows) // 2, len(rows)]), None)
+    showers = Showers(Rows.of(np.split(np.array(rows, DEPOSIT), 2)), None, None, None)
     draws = Draws(
         np.array([0, 3]), rng.integers(2, size=3), rng.uniform(0, 6.28, 3), rng.random(3) < 0.5
     )
     vertex = rng.normal(0, (0.5, 0.5, 45), (1, 3))
     jets = {"eta": rng.uniform(-1, 1, 3), "phi": rng.uniform(-np.pi, np.pi, 3)}
-    hits, _ = read_out(pixels, [(showers, draws)], vertex, jets, np.array([0, 3]), rng)
+    regions = Regions(vertex, jets, np.array([0, 3]), pixels.stored_cone)
+    hits, _ = stored_hits(pixels, fired_pixels(pixels, [(showers, draws)], regions, rng), regions)
 
     for k, layer in enumerate(pixels.layers):
         around, along = layer.shape

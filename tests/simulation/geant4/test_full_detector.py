@@ -8,14 +8,13 @@ import pytest
 from toy_hits import PIXEL4
 
 import bness
-from bness.detector.description import presets
+from bness.detector.description import presets, with_own_pixels
 from bness.events.model import collection, make_events
 from bness.reco.hits import count_hits
 from bness.simulation.geant4.library import Draws, draw
-from bness.simulation.geant4.readout import Grid, is_dead, read_out
-from bness.simulation.geant4.showers import Showers
-from bness.simulation.geant4.tracks import with_own_pixels
-from bness.simulation.geant4.transport import DEPOSIT, PRIMARY, transport
+from bness.simulation.geant4.readout import Grid, Regions, fired_pixels, is_dead, stored_hits
+from bness.simulation.geant4.showers import Rows, Showers
+from bness.simulation.geant4.transport import DEPOSIT, PRIMARY, Apparatus, transport
 from bness.studies.jump.layouts import with_ideal_settings
 from bness.support.arrays import offsets_of, parents_of
 from bness.taggers.transformer.inputs.hits import Points
@@ -27,14 +26,14 @@ FLAWLESS = FULL.changed(pixels={"dead_fraction": 0.0, "noise": 0.0}).pixels
 def read(pixels, deposits, eta, phi, z0=0.0, draws=None):
     """Events with one jet each, and one list of deposits each."""
     count = len(eta)
-    showers = Showers(
-        np.concatenate(deposits), offsets_of(np.array(list(map(len, deposits)))), None
-    )
+    showers = Showers(Rows.of(deposits), None, None, None)
     each = np.arange(count + 1)
     draws = draws or Draws(each, each[:-1], np.zeros(count), np.zeros(count, bool))
     jets, vertices = {"eta": eta, "phi": phi}, np.zeros((count, 3))
     vertices[:, 2] = z0
-    hits = read_out(pixels, [(showers, draws)], vertices, jets, each, np.random.default_rng(0))
+    regions = Regions(vertices, jets, each, pixels.stored_cone)
+    fired = fired_pixels(pixels, [(showers, draws)], regions, np.random.default_rng(0))
+    hits = stored_hits(pixels, fired, regions)
     return make_events(collection(jets, each), hits=collection(*hits))
 
 
@@ -43,8 +42,8 @@ def straight_muons(pixels, eta, phi, z0):
     rows["pdg"], rows["charge"], rows["length"], rows["z"] = -13, 1, np.inf, z0
     rows["px"], rows["py"], rows["pz"] = 20 * np.array([np.cos(phi), np.sin(phi), np.sinh(eta)])
     shots = list(enumerate(rows[:, None], 1))
-    answers = transport(pixels, 1e-9, shots, ["a muon"] * len(shots))
-    return read(pixels, [deposits for deposits, _ in answers], eta, phi, z0)
+    answers = transport(Apparatus(pixels, 1e-9), shots, ["a muon"] * len(shots))
+    return read(pixels, [answer.deposits for answer in answers], eta, phi, z0)
 
 
 @pytest.fixture(scope="module")
@@ -140,7 +139,7 @@ def test_geant4_finds_staves_that_run_into_each_other():
     untilted = FLAWLESS.layers[1].model_copy(update={"tilt": 0.0})
     unchecked = FLAWLESS.model_copy(update={"layers": (FLAWLESS.layers[0], untilted)})
     with pytest.raises(bness.BnessError, match=r"overlapping volumes: layer 2\.$"):
-        transport(unchecked, 2.0, [], [])
+        transport(Apparatus(unchecked, 2.0), [], [])
 
 
 @pytest.mark.usefixtures("geant4")
@@ -167,9 +166,9 @@ def test_forward_b_jets_are_tagged():
 @pytest.mark.usefixtures("geant4")
 def test_a_slow_electron_that_spirals_down_the_pipe_takes_no_time():
     row = np.array([(11, -1, 0, 0, 0, 1e-4, 0, 1e-7, np.inf)], PRIMARY)
-    transport(FULL.pixels, 2.0, [], [])
+    transport(Apparatus(FULL.pixels, 2.0), [], [])
     start = time.monotonic()
-    ((deposits, _),) = transport(FULL.pixels, 2.0, [(1, row)], ["an electron"])
+    ((deposits, *_),) = transport(Apparatus(FULL.pixels, 2.0), [(1, row)], ["an electron"])
     assert len(deposits) == 0 and time.monotonic() - start < 5
 
 

@@ -1,20 +1,22 @@
-"""The process that runs Geant4, which aborts on errors and holds one geometry for life.
-
-It reads the geometry and then batches of events from one pipe, and answers event by event on
-another, so that after a crash its parent knows which event was in flight.
-"""
+"""The process that runs Geant4, which holds one geometry for life."""
 
 import math
 import os
-import pickle
-import signal
-import sys
-from typing import Any, BinaryIO
+from collections.abc import Callable
+from typing import Any
 
 import geant4_pybind as g4
 import numpy as np
 
-from bness.simulation.geant4.transport import CHARGED, DEPOSIT, MIN_TRACK_ENERGY
+from bness.simulation.child_process import parent
+from bness.simulation.geant4.transport import (
+    CHARGED,
+    DEPOSIT,
+    MIN_TRACK_ENERGY,
+    PIXEL_TRUTH,
+    STRIP_HIT,
+    Transported,
+)
 from bness.simulation.geant4.volumes import LONGEST_TRACK, Volumes
 from bness.support.arrays import Array
 
@@ -64,29 +66,32 @@ class _Gun(g4.G4VUserPrimaryGeneratorAction):  # type: ignore[misc]
 class _Tracks(g4.G4UserTrackingAction):  # type: ignore[misc]
     """Stops each stand-in where its hadron decayed, and notes the fast charged particles."""
 
-    def __init__(self, gun: _Gun, limits: Any) -> None:
+    def __init__(self, gun: _Gun, volumes: Volumes) -> None:
         super().__init__()
         self.charged: list[tuple[float, ...]] = []
         self._gun = gun
-        self._limits = limits
+        self._limits = volumes.limits
+        self._truth = volumes.truth
         self._limited = False
 
     def PreUserTrackingAction(self, track: Any) -> None:
         if self._gun.lengths and (length := self._gun.lengths.pop(track.GetTrackID(), None)):
             self._limits.SetUserMaxTrackLength(length)
             self._limited = True
+        self._truth.particle = -1
+        is_fast = track.GetKineticEnergy() >= MIN_TRACK_ENERGY * g4.GeV
+        if is_fast and not self._limited and abs(track.GetDefinition().GetPDGCharge()) == 1:
+            self._truth.particle = len(self.charged)
 
     def PostUserTrackingAction(self, track: Any) -> None:
         if self._limited:
             self._limits.SetUserMaxTrackLength(LONGEST_TRACK)
             self._limited = False
+        if self._truth.particle < 0:
             return
         energy = track.GetVertexKineticEnergy() / g4.GeV
-        if energy < MIN_TRACK_ENERGY:
-            return
         species = track.GetDefinition()
-        if abs(charge := species.GetPDGCharge()) != 1:
-            return
+        charge = species.GetPDGCharge()
         row = -1 if track.GetParentID() else self._gun.rows[track.GetTrackID() - 1]
         p = math.sqrt(energy * (energy + 2 * species.GetPDGMass() / g4.GeV))
         start = track.GetVertexPosition()
@@ -99,13 +104,13 @@ class _Tracks(g4.G4UserTrackingAction):  # type: ignore[misc]
 
 
 class _Reporter(g4.G4UserEventAction):  # type: ignore[misc]
-    """Sends each event's deposits and charged particles to the parent."""
+    """Sends its account of each event to the parent."""
 
-    def __init__(self, tracks: _Tracks, layers: int, answers: BinaryIO) -> None:
+    def __init__(self, tracks: _Tracks, volumes: Volumes, answer: Callable[[object], None]) -> None:
         super().__init__()
         self._tracks = tracks
-        self._layers = layers
-        self._answers = answers
+        self._volumes = volumes
+        self._answer = answer
 
     def EndOfEventAction(self, event: Any) -> None:
         if event.IsAborted():
@@ -113,42 +118,44 @@ class _Reporter(g4.G4UserEventAction):  # type: ignore[misc]
         scored = event.GetHCofThisEvent()
         deposits = [
             (layer, pixel, energy / g4.MeV)
-            for layer in range(self._layers)
+            for layer in range(len(self._volumes.pixels.sensors))
             for pixel, energy in scored.GetHC(layer)
         ]
-        answer = np.array(sorted(deposits), DEPOSIT), np.array(self._tracks.charged, CHARGED)
+        truth = self._volumes.truth
+        self._answer(
+            Transported(
+                deposits=np.array(sorted(deposits), DEPOSIT),
+                charged=np.array(self._tracks.charged, CHARGED),
+                pixel_truth=np.array(sorted(truth.pixels), PIXEL_TRUTH),
+                strip_hits=np.array(truth.strips, STRIP_HIT),
+            )
+        )
         self._tracks.charged.clear()
-        pickle.dump(answer, self._answers)
-        self._answers.flush()
+        truth.pixels.clear()
+        truth.strips.clear()
 
 
-def serve(requests: BinaryIO, answers: BinaryIO) -> None:
+def serve() -> None:
     """Build the detector, name its overlaps, and simulate until the parent closes the pipe."""
-    pixels, field = pickle.load(requests)
+    requests, answer = parent()
     manager = g4.G4RunManagerFactory.CreateRunManager(g4.G4RunManagerType.SerialOnly)
-    volumes = Volumes(pixels, field)
+    volumes = Volumes(next(requests))
     physics = g4.FTFP_BERT()
     physics.RegisterPhysics(g4.G4StepLimiterPhysics())
     manager.SetUserInitialization(volumes)
     manager.SetUserInitialization(physics)
     gun = _Gun()
-    tracks = _Tracks(gun, volumes.limits)
-    reporter = _Reporter(tracks, len(pixels.sensors), answers)
+    tracks = _Tracks(gun, volumes)
+    reporter = _Reporter(tracks, volumes, answer)
     for action in (gun, tracks, reporter):
         manager.SetUserAction(action)
     manager.Initialize()
     manager.BeamOn(0)
-    pickle.dump(volumes.overlapping(), answers)
-    answers.flush()
-    while True:
-        try:
-            gun.events = pickle.load(requests)
-        except EOFError:
-            os._exit(0)  # Geant4's destructors and Python's would free the same objects.
+    overlapping = ", ".join(volumes.overlapping())
+    answer(f"Geant4 finds overlapping volumes: {overlapping}." if overlapping else None)
+    for gun.events in requests:
         manager.BeamOn(len(gun.events))
 
 
 if __name__ == "__main__":
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    serve(sys.stdin.buffer, os.fdopen(int(sys.argv[1]), "wb"))
+    serve()

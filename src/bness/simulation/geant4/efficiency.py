@@ -7,8 +7,9 @@ import numpy as np
 from bness.detector.pixels import Pixels
 from bness.detector.sensors import PixelDisk, PixelLayer
 from bness.simulation.geant4.readout import Grid
-from bness.simulation.geant4.transport import PRIMARY, transport
-from bness.support.arrays import Array, offsets_of, parents_of
+from bness.simulation.geant4.showers import Rows
+from bness.simulation.geant4.transport import PRIMARY, Apparatus, transport
+from bness.support.arrays import Array, parents_of
 
 _MUONS = 2000
 """They are aimed at each sensor in turn, and count for all that they cross."""
@@ -27,13 +28,13 @@ def _eta_range(sensor: PixelLayer | PixelDisk) -> tuple[float, float]:
     return low + _EDGE * (high - low), high - _EDGE * (high - low)
 
 
-def _muons(pixels: Pixels) -> tuple[Array, Array]:
-    """The eta and the `PRIMARY` row of each."""
+def muons_for(pixels: Pixels, count: int = _MUONS) -> tuple[Array, Array]:
+    """The eta and the `PRIMARY` row of muons that fly straight through the sensors."""
     rng = np.random.default_rng(0)
-    ranges = np.resize([_eta_range(sensor) for sensor in pixels.sensors], (_MUONS, 2))
+    ranges = np.resize([_eta_range(sensor) for sensor in pixels.sensors], (count, 2))
     eta = rng.uniform(*ranges.T)
-    phi = rng.uniform(-np.pi, np.pi, _MUONS)
-    rows = np.zeros(_MUONS, PRIMARY)
+    phi = rng.uniform(-np.pi, np.pi, count)
+    rows = np.zeros(count, PRIMARY)
     rows["pdg"] = -13
     rows["charge"] = 1
     rows["length"] = np.inf
@@ -41,8 +42,16 @@ def _muons(pixels: Pixels) -> tuple[Array, Array]:
     rows["py"] = _MUON_PT * np.sin(phi)
     rows["pz"] = _MUON_PT * np.sinh(eta)
     # Or all would start on the border between two pixels.
-    rows["z"] = rng.uniform(-1, 1, _MUONS)
+    rows["z"] = rng.uniform(-1, 1, count)
     return eta, rows
+
+
+def deposits_of(muons: Array, apparatus: Apparatus) -> tuple[Array, Array]:
+    """The `DEPOSIT` rows of muons that are each an event, and the muon of each."""
+    shots = list(enumerate(muons[:, None], 1))
+    answers = transport(apparatus, shots, ["a muon that tests the readout"] * len(muons))
+    deposits, offsets = Rows.of([answer.deposits for answer in answers])
+    return deposits, parents_of(offsets)
 
 
 def _on_the_line(sensor: PixelLayer | PixelDisk, pixel: Array, muons: Array) -> Array:
@@ -63,11 +72,8 @@ def readout_efficiencies(pixels: Pixels, field: float) -> list[tuple[Array, Arra
     It gives one if any pixel of its cluster passes the threshold and is alive. So the chance
     follows the thickness, the pitches, the staves' tilt and the gaps between them.
     """
-    eta, muons = _muons(pixels)
-    shots = list(enumerate(muons[:, None], 1))
-    answers = transport(pixels, field, shots, ["a muon that tests the readout"] * _MUONS)
-    deposits = np.concatenate([deposits for deposits, _ in answers])
-    muon = parents_of(offsets_of(np.array([len(deposits) for deposits, _ in answers])))
+    eta, muons = muons_for(pixels)
+    deposits, muon = deposits_of(muons, Apparatus(pixels, field))
     curves = []
     for number, sensor in enumerate(pixels.sensors):
         fired = (deposits["layer"] == number) & (deposits["mev"] >= pixels.threshold_mev)

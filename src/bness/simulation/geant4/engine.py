@@ -8,11 +8,13 @@ import numpy as np
 from bness.detector.description import Detector
 from bness.events.model import Columns, Events, collection, make_events, records
 from bness.simulation.fast.pileup import collision_points
+from bness.simulation.geant4.fitting.tracks import about_vertex, fitted_tracks, for_tracks
 from bness.simulation.geant4.library import Draws, draw, library
 from bness.simulation.geant4.primaries import near_jets
-from bness.simulation.geant4.readout import read_out
-from bness.simulation.geant4.showers import Showers, pixels_of, shower
+from bness.simulation.geant4.readout import Regions, fired_pixels, stored_hits
+from bness.simulation.geant4.showers import Showers, apparatus_of, pixels_of, shower
 from bness.simulation.geant4.tracks import tracks_near_jets
+from bness.simulation.geant4.transport import Apparatus
 from bness.simulation.generators.records import Generated
 from bness.simulation.jets import (
     Accepted,
@@ -33,7 +35,9 @@ class HardEvents:
     weights: Array
     collisions: Array
     accepted: Accepted
+    apparatus: Apparatus
     showers: Showers
+    first_event: int
 
     @property
     def jets(self) -> Columns:
@@ -62,8 +66,10 @@ def simulate_hard(
     detector: Detector,
     rng: np.random.Generator,
     first_event: int,
+    tracking: str = "parametric",
 ) -> HardEvents:
     """Run the particles near these jets through Geant4."""
+    apparatus = apparatus_of(detector, for_fitting=tracking == "acts")
     particles = generated.particles
     count = len(generated.particles)
     collisions = collision_points(detector.beams, count, rng)
@@ -75,8 +81,8 @@ def simulate_hard(
         field=detector.field,
     )
     names = [f"event {first_event + number}" for number in range(count)]
-    showers = shower(particles, wanted, collisions, detector, rng, names)
-    return HardEvents(generated.weights, collisions, jets, showers)
+    showers = shower(particles, wanted, collisions, apparatus, rng, names)
+    return HardEvents(generated.weights, collisions, jets, apparatus, showers, first_event)
 
 
 def digitise(hard: HardEvents, detector: Detector, rng: np.random.Generator) -> Events:
@@ -92,10 +98,18 @@ def digitise(hard: HardEvents, detector: Detector, rng: np.random.Generator) -> 
     sources = [(hard.showers, as_made)]
     if detector.beams.pileup:
         draws = draw(detector.beams.pileup, count, pixels, rng)
-        sources.append((library(detector), draws))
-    hits = read_out(pixels, sources, hard.collisions, hard.jets, hard.jet_offsets, rng)
+        sources.append((library(detector, hard.apparatus), draws))
+    regions = Regions(hard.collisions, hard.jets, hard.jet_offsets, pixels.stored_cone)
+    is_fitted = bool(hard.apparatus.sheets)
+    if is_fitted:
+        regions = for_tracks(regions, detector)
+    fired = fired_pixels(pixels, sources, regions, rng)
+    hits = stored_hits(pixels, fired, regions)
     parts = {"vertex": records(dict(zip("xyz", hard.collisions.T, strict=True)))}
-    if detector.tracker:
+    if is_fitted:
+        fitted = fitted_tracks(fired, sources, regions, detector, rng, hard.first_event)
+        tracks, offsets, vertex = about_vertex(fitted, hard.showers.charged, regions, detector, rng)
+    elif detector.tracker:
         tracks, offsets, vertex = tracks_near_jets(
             hard.showers.charged,
             pileup=sources[1:],
@@ -104,6 +118,7 @@ def digitise(hard: HardEvents, detector: Detector, rng: np.random.Generator) -> 
             detector=detector,
             rng=rng,
         )
+    if detector.tracker:
         tracks["jet_id"] = hard.accepted.ids_for(parents_of(offsets), tracks)
         parts = {"vertex": records(vertex), "tracks": collection(tracks, offsets)}
     return make_events(
@@ -127,11 +142,14 @@ def respond_to_pileups(
     detectors: Sequence[Detector],
     seed: np.random.SeedSequence,
     first_event: int,
+    tracking: str = "parametric",
 ) -> list[Events]:
     """The events in each of some detectors that differ only in their pile-up."""
     for_hard, for_rest = seed.spawn(2)
     generated = within_detector(generated, detectors[0])
     jets = labelled_jets(generated, detectors[0])
     rng = np.random.default_rng(for_hard)
-    hard = simulate_hard(generated, jets, detector=detectors[0], rng=rng, first_event=first_event)
+    hard = simulate_hard(
+        generated, jets, detector=detectors[0], rng=rng, first_event=first_event, tracking=tracking
+    )
     return [digitise(hard, detector, np.random.default_rng(for_rest)) for detector in detectors]

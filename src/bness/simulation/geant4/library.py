@@ -12,9 +12,11 @@ import numpy as np
 
 from bness.detector.description import Detector
 from bness.detector.pixels import Pixels
+from bness.detector.surfaces import Sensor
 from bness.simulation.fast.pileup import collision_points
 from bness.simulation.fingerprint import simulation_fingerprint
-from bness.simulation.geant4.showers import Showers, pixels_of, shower
+from bness.simulation.geant4.showers import Rows, Showers, shower
+from bness.simulation.geant4.transport import Apparatus
 from bness.simulation.generators.processes import MINIMUM_BIAS
 from bness.simulation.generators.pythia import generate
 from bness.support.arrays import Array, offsets_of
@@ -22,6 +24,7 @@ from bness.support.files import cache_folder, whole_file
 from bness.tracking.charged import Charged
 
 _MIN_TRACK_PT = 0.2
+_TABLES = ("deposits", "pixel_truth", "strip_hits")
 
 
 @dataclass(frozen=True)
@@ -47,21 +50,22 @@ def draw(mean: float, events: int, pixels: Pixels, rng: np.random.Generator) -> 
     return Draws(offsets, collision, angle, rng.random(total) < 0.5)
 
 
-def _path(detector: Detector) -> Path:
+def _path(detector: Detector, apparatus: Apparatus) -> Path:
     """The name holds all that decides the content, so no library serves another detector."""
     decisive = [
         simulation_fingerprint(),
         detector.field,
         detector.beams.model_dump(exclude={"pileup"}),
-        pixels_of(detector).built,
-        pixels_of(detector).library_events,
+        apparatus.pixels.built,
+        apparatus.pixels.library_events,
+        [(sheet.outline, isinstance(sheet, Sensor)) for sheet in apparatus.sheets],
     ]
     digest = hashlib.sha256(json.dumps(decisive, sort_keys=True).encode()).hexdigest()[:20]
     return cache_folder() / "pileup" / f"{digest}.npz"
 
 
-def _simulated(detector: Detector) -> Showers:
-    count = pixels_of(detector).library_events
+def _simulated(detector: Detector, apparatus: Apparatus) -> Showers:
+    count = apparatus.pixels.library_events
     rng = np.random.default_rng(0)
     particles = generate(MINIMUM_BIAS, detector.beams, count, rng).particles
     collisions = collision_points(detector.beams, count, rng)
@@ -70,7 +74,7 @@ def _simulated(detector: Detector) -> Showers:
         particles,
         wanted=np.ones(len(particles.pdg), bool),
         collisions=collisions,
-        detector=detector,
+        apparatus=apparatus,
         rng=rng,
         names=names,
     )
@@ -78,23 +82,24 @@ def _simulated(detector: Detector) -> Showers:
     return replace(showers, charged=showers.charged.take(stiff))
 
 
-def library(detector: Detector) -> Showers:
+def library(detector: Detector, apparatus: Apparatus) -> Showers:
     """The detector's library, from the cache, or simulated now and stored there."""
-    path = _path(detector)
+    path = _path(detector, apparatus)
     names = [field.name for field in fields(Charged)]
     with (
         suppress(OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile),
         np.load(path) as stored,
     ):
-        return Showers(
-            stored["deposits"], stored["offsets"], Charged(*(stored[name] for name in names))
-        )
+        tables = {name: Rows(stored[name], stored[f"{name}_offsets"]) for name in _TABLES}
+        return Showers(**tables, charged=Charged(*(stored[name] for name in names)))
     logging.getLogger("bness").info(
-        f"Simulating {pixels_of(detector).library_events} collisions for pile-up, once for this "
+        f"Simulating {apparatus.pixels.library_events} collisions for pile-up, once for this "
         f"detector. They are kept in {path.parent}."
     )
-    showers = _simulated(detector)
+    showers = _simulated(detector, apparatus)
     with whole_file(path) as partial, partial.open("wb") as file:
         columns = {name: getattr(showers.charged, name) for name in names}
-        np.savez(file, deposits=showers.deposits, offsets=showers.offsets, **columns)
+        for name in _TABLES:
+            columns[name], columns[f"{name}_offsets"] = getattr(showers, name)
+        np.savez(file, **columns)
     return showers

@@ -9,7 +9,7 @@ from bness.events.model import Columns, Origin
 from bness.reco.ancestry import LONG_LIVED, Particles
 from bness.reco.helix import curvature, delta_r2, wrap
 from bness.reco.jit import kernel
-from bness.simulation.geant4.transport import PRIMARY
+from bness.simulation.geant4.transport import PRIMARY, Apparatus
 from bness.support.arrays import Array
 
 MARGIN = 0.15
@@ -97,9 +97,9 @@ def primary_rows(particles: Particles, index: Array, vertices: Array) -> Array:
     return rows
 
 
-def inside(rows: Array, pixels: Pixels) -> Array:
+def inside(rows: Array, apparatus: Apparatus) -> Array:
     """Which rows start within the simulated volume."""
-    radius, half_length = pixels.envelope
+    radius, half_length = apparatus.envelope
     within: Array = np.hypot(rows["x"], rows["y"]) < radius - 1e-3
     within &= np.abs(rows["z"]) < half_length - 1e-3
     return within

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from bness.reco.helix import wrap
 from bness.reco.jit import kernel
 from bness.reco.neighbours import crossing_radii, near_a_jet
 from bness.simulation.geant4.library import Draws
-from bness.simulation.geant4.showers import Showers
+from bness.simulation.geant4.showers import Rows, Showers
 from bness.support.arrays import Array, offsets_of, parents_of
 
 _PIXEL_BITS = 31
@@ -77,39 +77,70 @@ class Grid:
         return low, high, cone + 2 * off_axis / least
 
 
-def read_out(
-    pixels: Pixels,
-    sources: list[tuple[Showers, Draws]],
-    collisions: Array,
-    jets: Columns,
-    jet_offsets: Array,
-    rng: np.random.Generator,
-) -> tuple[Columns, Array]:
-    """The flat columns of the pixels that fire near a jet, and their offsets.
+class Fired(NamedTuple):
+    """The pixels of one sensor that are read out, sorted by event and number."""
+
+    event: Array
+    pixel: Array
+    mev: Array
+
+
+@dataclass(frozen=True)
+class Regions:
+    """The parts of the detector that are read out: a cone about each jet."""
+
+    collisions: Array
+    jets: Columns
+    jet_offsets: Array
+    cone: float
+    curvature: float = 0.0
+    """The cones widen in phi with the radius, to hold the tracks that bend up to this much."""
+
+    def bend(self, radius: Array | float) -> Array:
+        """How far in phi such a track has gone there."""
+        angle: Array = np.arcsin(np.minimum(0.5 * self.curvature * radius, 1.0))
+        return angle
+
+    def boxes(self, grid: Grid) -> tuple[Array, ...]:
+        """The jets' offsets, and each one's first row, row past the last, phi and window."""
+        vertices = self.collisions[parents_of(self.jet_offsets)]
+        low, high, window = grid.boxes(vertices, self.jets["eta"], self.cone)
+        window += self.bend(np.abs(grid.plane).max() * grid.scale.max())
+        return self.jet_offsets, low, high, self.jets["phi"], window
+
+
+def fired_pixels(
+    pixels: Pixels, sources: list[tuple[Showers, Draws]], regions: Regions, rng: np.random.Generator
+) -> list[Fired]:
+    """For each sensor, the live pixels in the regions that pass the threshold."""
+    by_layer = []
+    for layer, sensor in enumerate(pixels.sensors):
+        grid = Grid.of(sensor)
+        boxes = regions.boxes(grid)
+        deposits = []
+        for showers, draws in sources:
+            draw, pixel, rows = drawn(showers.deposits, draws, layer, grid, boxes)
+            deposits.append((parents_of(draws.offsets)[draw], pixel, rows["mev"]))
+        if pixels.noise:
+            offsets, low, high, *_ = boxes
+            around = len(grid.plane)
+            deposits.append(
+                _noise(pixels, around=around, offsets=offsets, low=low, high=high, rng=rng)
+            )
+        by_layer.append(above_threshold(deposits, layer, pixels))
+    return by_layer
+
+
+def stored_hits(pixels: Pixels, fired: list[Fired], regions: Regions) -> tuple[Columns, Array]:
+    """The flat columns of the pixels in the stored cone of a jet, and their offsets.
 
     Directions are from each event's hard collision to the middle of the pixel. Hits come in the
     order of the pixels, which says nothing of what made them.
     """
-    of_jet = parents_of(jet_offsets)
-    cone = pixels.stored_cone
+    collisions = regions.collisions
     by_layer = []
-    for layer, sensor in enumerate(pixels.sensors):
-        grid = Grid.of(sensor)
-        low, high, window = grid.boxes(collisions[of_jet], jets["eta"], cone)
-        boxes = jet_offsets, low, high, jets["phi"], window
-        deposits = [_drawn(showers, draws, layer, grid, boxes) for showers, draws in sources]
-        if pixels.noise:
-            deposits.append(
-                _noise(
-                    pixels.noise,
-                    around=len(grid.plane),
-                    offsets=jet_offsets,
-                    low=low,
-                    high=high,
-                    rng=rng,
-                )
-            )
-        event, pixel = _fired(deposits, pixels.threshold_mev)
+    for layer, (event, pixel, _) in enumerate(fired):
+        grid = Grid.of(pixels.sensors[layer])
         plane, z = grid.places(pixel)
         seen = plane - collisions[event, :2] @ (1, 1j)
         z0 = collisions[event, 2]
@@ -124,12 +155,11 @@ def read_out(
             event,
             eta,
             phi,
-            offsets=jet_offsets,
-            jet_eta=jets["eta"],
-            jet_phi=jets["phi"],
-            cone=cone,
+            offsets=regions.jet_offsets,
+            jet_eta=regions.jets["eta"],
+            jet_phi=regions.jets["phi"],
+            cone=pixels.stored_cone,
         )
-        kept &= ~is_dead(layer, pixel, pixels.dead_fraction)
         by_layer.append({name: column[kept] for name, column in hits.items()})
     hits = {
         name: np.concatenate([layer_hits[name] for layer_hits in by_layer]) for name in by_layer[0]
@@ -150,33 +180,45 @@ def is_dead(layer: int, pixel: Array, fraction: float) -> Array:
     return dead
 
 
-def _fired(deposits: list[tuple[Array, Array, Array]], threshold: float) -> tuple[Array, Array]:
-    """The event and the number of each pixel whose summed energy is enough."""
+def address(event: Array, pixel: Array) -> Array:
+    """One number for a pixel of a sensor in an event."""
+    joined: Array = (event << _PIXEL_BITS) + pixel
+    return joined
+
+
+def above_threshold(
+    deposits: list[tuple[Array, Array, Array]], layer: int, pixels: Pixels
+) -> Fired:
+    """The live pixels whose summed energy is enough, from each deposit's event, pixel and MeV."""
     event, pixel, mev = (np.concatenate(column) for column in zip(*deposits, strict=True))
-    address, which = np.unique((event << _PIXEL_BITS) + pixel, return_inverse=True)
-    return np.divmod(address[np.bincount(which, mev) >= threshold], 2**_PIXEL_BITS)
+    addresses, which = np.unique(address(event, pixel), return_inverse=True)
+    event, pixel = np.divmod(addresses, 2**_PIXEL_BITS)
+    mev = np.bincount(which, mev)
+    is_read = (mev >= pixels.threshold_mev) & ~is_dead(layer, pixel, pixels.dead_fraction)
+    return Fired(event[is_read], pixel[is_read], mev[is_read])
 
 
 def _noise(
-    chance: float, around: int, offsets: Array, low: Array, high: Array, rng: np.random.Generator
+    pixels: Pixels, around: int, offsets: Array, low: Array, high: Array, rng: np.random.Generator
 ) -> tuple[Array, Array, Array]:
-    """Deposits that pass any threshold, in the span of rows that each event's jets need."""
+    """Deposits that just pass the threshold, in the span of rows that each event's jets need."""
     events = np.flatnonzero(np.diff(offsets))
     first = np.minimum.reduceat(low, offsets[events]) * around
     last = np.maximum.reduceat(high, offsets[events]) * around
-    which = parents_of(offsets_of(rng.poisson(chance * (last - first))))
-    return events[which], rng.integers(first[which], last[which]), np.full(len(which), np.inf)
+    which = parents_of(offsets_of(rng.poisson(pixels.noise * (last - first))))
+    mev = np.full(len(which), pixels.threshold_mev)
+    return events[which], rng.integers(first[which], last[which]), mev
 
 
-def _drawn(
-    showers: Showers, draws: Draws, layer: int, grid: Grid, boxes: tuple[Array, ...]
+def drawn(
+    table: Rows, draws: Draws, layer: int, grid: Grid, boxes: tuple[Array, ...]
 ) -> tuple[Array, Array, Array]:
-    """The event, pixel and energy of what the drawn collisions leave in a layer's boxes."""
-    in_layer = showers.deposits["layer"] == layer
-    return _in_boxes(
-        showers.deposits["pixel"][in_layer],
-        showers.deposits["mev"][in_layer],
-        offsets_of(in_layer)[showers.offsets],
+    """What the drawn collisions leave in a layer's boxes: the draw, the pixel and the row."""
+    in_layer = table.rows["layer"] == layer
+    rows = table.rows[in_layer]
+    draw, pixel, row = _in_boxes(
+        np.ascontiguousarray(rows["pixel"]),
+        offsets_of(in_layer)[table.offsets],
         parents_of(draws.offsets),
         draws.collision,
         draws.angle,
@@ -185,12 +227,12 @@ def _drawn(
         grid.mirrored,
         *boxes,
     )
+    return draw, pixel, rows[row]
 
 
 @kernel
 def _in_boxes(
     pixel: Array,
-    mev: Array,
     offsets: Array,
     events: Array,
     collision: Array,
@@ -205,9 +247,9 @@ def _in_boxes(
     window: Array,
 ) -> tuple[Array, Array, Array]:
     """A collision's deposits are sorted by pixel, so the rows of a box are one range of them."""
-    in_event = [0][:0]  # Empty lists, written so that Numba knows their types.
+    draws = [0][:0]  # Empty lists, written so that Numba knows their types.
     pixels = [0][:0]
-    energies = [0.0][:0]
+    rows = [0][:0]
     around = len(azimuth)
     for draw, event in enumerate(events):
         start = offsets[collision[draw]]
@@ -235,8 +277,8 @@ def _in_boxes(
                         and abs(wrap(azimuth[cell] - jet_phi[k])) < window[k]
                     ):
                         if k == j:
-                            in_event.append(event)
+                            draws.append(draw)
                             pixels.append(row * around + cell)
-                            energies.append(mev[start + i])
+                            rows.append(start + i)
                         break
-    return np.array(in_event), np.array(pixels), np.array(energies)
+    return np.array(draws), np.array(pixels), np.array(rows)

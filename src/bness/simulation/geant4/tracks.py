@@ -46,7 +46,7 @@ def tracks_near_jets(
     others = [
         _drawn_near(
             _above(showers.charged, soft),
-            size=len(showers.offsets) - 1,
+            size=len(showers.deposits.offsets) - 1,
             draws=draws,
             axes=axes,
             cone=cone,
@@ -55,7 +55,9 @@ def tracks_near_jets(
     ]
     charged = Charged.joined(with_wrong_hits(_above(hard, soft), detector), *others)
     readout = _readout_chances(charged, detector)
-    tracks, offsets, vertex = reconstruct(charged, count, detector, rng, readout=readout)
+    tracks, offsets, vertex = reconstruct(
+        charged, count, detector, rng, keep_hit_counts=True, readout=readout
+    )
     near = near_a_jet(parents_of(offsets), tracks["eta"], tracks["phi"], *axes, cone)
     kept = {name: column[near] for name, column in tracks.items()}
     return kept, offsets_of(near)[offsets], vertex

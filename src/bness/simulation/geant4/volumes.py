@@ -1,14 +1,17 @@
-"""The pixel detector as Geant4 volumes. Only the child process imports this."""
+"""The detector as Geant4 volumes. Only the child process imports this."""
 
 import cmath
 import math
 import sys
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import geant4_pybind as g4
 
-from bness.detector.pixels import Pixels
 from bness.detector.sensors import PixelDisk, PixelLayer
+from bness.detector.surfaces import THINNEST_SHEET, Cylinder, Ring, Sensor
+from bness.simulation.geant4.transport import Apparatus
 
 _MATERIALS = {
     "air": "G4_AIR",
@@ -25,6 +28,42 @@ _TURN = 2 * math.pi
 _OVERLAP_POINTS = 300
 
 
+class Truth:
+    """The rows of `PIXEL_TRUTH` and `STRIP_HIT` of the event that Geant4 is simulating."""
+
+    def __init__(self) -> None:
+        self.particle = -1
+        """The one that it is following."""
+        self.pixels: set[tuple[int, int, int]] = set()
+        self.strips: list[tuple[float, ...]] = []
+
+    def in_pixel(self, layer: int, numbering: tuple[int, ...], step: Any) -> None:
+        if self.particle >= 0:
+            _, middle, inner, *depths = numbering
+            first, second, third = map(
+                step.GetPreStepPoint().GetTouchable().GetReplicaNumber, depths
+            )
+            self.pixels.add((layer, (first * middle + second) * inner + third, self.particle))
+
+    def in_strips(self, sheet: int, step: Any) -> None:
+        entry = step.GetPreStepPoint()
+        if entry.GetCharge():
+            place = entry.GetPosition()
+            self.strips.append((sheet, self.particle, place.x, place.y, place.z))
+
+
+class _Watcher(g4.G4VSensitiveDetector):  # type: ignore[misc]
+    """Hands each step in a volume to a function."""
+
+    def __init__(self, name: str, note: Callable[[Any], None]) -> None:
+        super().__init__(name)
+        self._note = note
+
+    def ProcessHits(self, step: Any, _: Any) -> bool:
+        self._note(step)
+        return True
+
+
 class Volumes(g4.G4VUserDetectorConstruction):  # type: ignore[misc]
     """Each sensor is cut into rows, and each row into pixels, which Geant4 scores.
 
@@ -32,21 +71,24 @@ class Volumes(g4.G4VUserDetectorConstruction):  # type: ignore[misc]
     rows of a disk run outwards, first at -z and then at +z.
     """
 
-    def __init__(self, pixels: Pixels, field: float) -> None:
+    def __init__(self, apparatus: Apparatus) -> None:
         super().__init__()
-        self.pixels = pixels
-        self.field = field
+        self.apparatus = apparatus
+        self.pixels = apparatus.pixels
+        self.truth = Truth()
         self.limits = g4.G4UserLimits(sys.float_info.max, LONGEST_TRACK)
         """Shared by all volumes, so that a track can be given a length at which to stop."""
         self._cells: list[tuple[Any, tuple[int, ...]]] = []
         """Each sensor's pixel, with the sizes and the depths of the three copy numbers above it."""
+        self._strips: dict[int, list[Any]] = {}
+        """The volumes that record hits, by the number of their sheet."""
         self._placed: list[Any] = []
         self._owned: list[Any] = []
 
     def Construct(self) -> Any:
         pixels = self.pixels
-        half_length = self.pixels.envelope[1]
-        world = self._tube(pixels.gas, 0.0, *pixels.envelope)
+        half_length = self.apparatus.envelope[1]
+        world = self._tube(pixels.gas, 0.0, *self.apparatus.envelope)
         if pixels.beam_pipe_radius:
             pipe = self._tube("beryllium", 0.0, pixels.beam_pipe[1], half_length)
             self._place("beam pipe", pipe, world)
@@ -56,6 +98,8 @@ class Volumes(g4.G4VUserDetectorConstruction):  # type: ignore[misc]
             build(f"layer {number}", layer, world)
         for number, disk in enumerate(pixels.disks, 1):
             self._disks(f"disk {number}", disk, world)
+        for number, sheet in enumerate(self.apparatus.sheets):
+            self._sheet(number, sheet, world)
         return g4.G4PVPlacement(None, g4.G4ThreeVector(), world, "world", None, False, 0)
 
     def overlapping(self) -> list[str]:
@@ -150,6 +194,30 @@ class Volumes(g4.G4VUserDetectorConstruction):  # type: ignore[misc]
                 self._place(name, sheet, world, z=side * (middle + back) / 2)
         self._cells.append((cell, (2, rings, around, 2, 0, 1)))
 
+    def _sheet(self, number: int, sheet: Cylinder | Ring, world: Any) -> None:
+        """Silicon, whose face towards the collision is a skin that records hits."""
+        (inner, outer), (front, back) = sheet.outline
+        skin = THINNEST_SHEET / 2
+        if isinstance(sheet, Cylinder):
+            name = f"the tracker's layer at {inner:g} mm"
+            pieces = [(inner, inner + skin, -back, back), (inner + skin, outer, -back, back)]
+        else:
+            name = f"the tracker's disk at z = {front:g} mm"
+            spans = ((front, front + skin), (front + skin, back))
+            pieces = [(inner, outer, side * a, side * b) for side in (-1, 1) for a, b in spans]
+        volumes = []
+        for low, high, start, stop in pieces:
+            volumes.append(self._tube("silicon", low, high, abs(stop - start) / 2))
+            self._place(name, volumes[-1], world, z=(start + stop) / 2)
+        if isinstance(sheet, Sensor):
+            self._strips[number] = volumes[::2]
+
+    def _watch(self, volume: Any, note: Callable[[Any], None]) -> None:
+        watcher = _Watcher(f"watcher{len(self._owned)}", note)
+        g4.G4SDManager.GetSDMpointer().AddNewDetector(watcher)
+        self.SetSensitiveDetector(volume, watcher)
+        self._owned.append(watcher)
+
     def ConstructSDandField(self) -> None:
         for number, (cell, numbering) in enumerate(self._cells):
             scorer = g4.G4PSEnergyDeposit3D("energy", *numbering)
@@ -158,7 +226,12 @@ class Volumes(g4.G4VUserDetectorConstruction):  # type: ignore[misc]
             sensor.RegisterPrimitive(scorer)
             cell.SetSensitiveDetector(sensor)
             self._owned += [scorer, sensor]
-        field = g4.G4UniformMagField(g4.G4ThreeVector(0, 0, self.field * g4.tesla))
+            if self.apparatus.sheets:
+                self._watch(cell, partial(self.truth.in_pixel, number, numbering))
+        for number, skins in self._strips.items():
+            for skin in skins:
+                self._watch(skin, partial(self.truth.in_strips, number))
+        field = g4.G4UniformMagField(g4.G4ThreeVector(0, 0, self.apparatus.field * g4.tesla))
         manager = g4.G4TransportationManager.GetTransportationManager().GetFieldManager()
         manager.SetDetectorField(field)
         manager.CreateChordFinder(field)

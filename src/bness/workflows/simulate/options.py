@@ -44,6 +44,7 @@ class RunOptions(TypedDict, total=False):
     hepmc: PathLike | None
     hepmc_weight: str | None
     decays: str
+    tracking: str
     truth: bool
 
 
@@ -154,6 +155,7 @@ def make_recipe(
     hepmc: PathLike | None = None,
     hepmc_weight: str | None = None,
     decays: str = "generator",
+    tracking: str = "parametric",
     truth: bool = True,
 ) -> Recipe:
     """Check a run's options, which `bness.simulate` explains."""
@@ -215,6 +217,7 @@ def make_recipe(
         engine=engine,
         truth=truth,
         decays=decays,
+        tracking=tracking,
         inputs=_digest_of_inputs(contents),
         notes=_unsuited_beams(built, used, jets),
     )

@@ -47,6 +47,7 @@ def simulate(
     hepmc: PathLike | None = None,
     hepmc_weight: str | None = None,
     decays: str = "generator",
+    tracking: str = "parametric",
     truth: bool = True,
     overwrite: bool = False,
     runner: Runner = Runner(),
@@ -68,6 +69,7 @@ def simulate(
         hepmc: A HepMC file to take finished events from, in place of `process`.
         hepmc_weight: The name of the HepMC weight to take, in place of the nominal one.
         decays: ``"evtgen"`` lets EvtGen decay B and charm hadrons. See `install_evtgen`.
+        tracking: ``"acts"`` fits the tracks to Geant4's hits, and needs the extra ``acts``.
         truth: False leaves out every label, as in collision data.
         overwrite: Replace `output` even if it is not an earlier output of this run.
         runner: Where the work runs.
@@ -91,6 +93,7 @@ def simulate(
         hepmc=hepmc,
         hepmc_weight=hepmc_weight,
         decays=decays,
+        tracking=tracking,
         truth=truth,
     )
     inputs = (process, detector, lhe, hepmc)

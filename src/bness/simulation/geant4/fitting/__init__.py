@@ -1,0 +1,1 @@
+"""Tracks that ACTS finds and fits in the hits of Geant4."""
