@@ -13,7 +13,9 @@ def register(app: typer.Typer) -> None:
     @app.command()
     @shared_options
     def reproduce(
-        paper: Annotated[str, typer.Argument(metavar="cdf|multiplicity-jump", help="The paper.")],
+        paper: Annotated[
+            str, typer.Argument(metavar="STUDY", help="cdf, multiplicity-jump or jump-follow-up.")
+        ],
         output: OutputFolder,
         quick: Annotated[
             bool, typer.Option("--quick", help="Small samples, in under 10 minutes.")

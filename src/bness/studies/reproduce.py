@@ -19,6 +19,7 @@ from bness.support.runner import Runner
 PAPERS = {
     "cdf": "bness.studies.cdf:reproduce",
     "multiplicity-jump": "bness.studies.jump:reproduce",
+    "jump-follow-up": "bness.studies.jump.follow_up:reproduce",
 }
 
 
@@ -66,7 +67,8 @@ def reproduce(
     """Remake a paper's figures and tables.
 
     Args:
-        paper: ``cdf`` or ``multiplicity-jump``.
+        paper: ``cdf``, ``multiplicity-jump``, or ``jump-follow-up`` for the second paper's premise
+            and its open ends.
         output: A folder for ``report.html``, ``numbers.json`` and a PDF of each figure.
         quick: Use small samples.
         samples: A folder that keeps the simulated samples; by default one in the user's cache.

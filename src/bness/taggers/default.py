@@ -12,7 +12,7 @@ log = logging.getLogger("bness")
 
 DEFAULT_MODELS: dict[JetKind, str] = {
     "narrow": DEFAULT_MODEL,
-    "ee": "particles-ee",
+    "ee": "origin-ee",
     "large": "particles-boosted",
 }
 

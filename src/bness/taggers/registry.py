@@ -12,7 +12,7 @@ from bness.support.public import public
 from bness.taggers.base import Tagger
 from bness.taggers.model_file import ModelFile, read_model_file
 
-DEFAULT_MODEL = "particles-lhc"
+DEFAULT_MODEL = "origin-lhc"
 SUFFIX = ".bness"
 
 

@@ -40,6 +40,7 @@ class TrainKeywords(ReadKeywords, total=False):
     reads: Literal["tracks", "hits", "both"]
     rate: float
     minutes: float
+    batches: int
     retrain: bool
     min_pt: float
     cone: float
@@ -57,6 +58,7 @@ class TrainKeywords(ReadKeywords, total=False):
     f_b: float
     f_tau: float
     track_outputs: bool
+    track_weight: float
     finer: Sequence[str | JetClass]
     # particles and origin, which also take those of the transformer
     jet_kind: Literal["narrow", "ee", "large"]

@@ -89,13 +89,7 @@ def digitise(hard: HardEvents, detector: Detector, rng: np.random.Generator) -> 
     """Add the detector's pile-up, read out the pixels, and find tracks if it has a tracker."""
     pixels = pixels_of(detector)
     count = len(hard.weights)
-    as_made = Draws(
-        offsets=np.arange(count + 1),
-        collision=np.arange(count),
-        angle=np.zeros(count),
-        flipped=np.zeros(count, bool),
-    )
-    sources = [(hard.showers, as_made)]
+    sources = [(hard.showers, Draws.as_made(count))]
     if detector.beams.pileup:
         draws = draw(detector.beams.pileup, count, pixels, rng)
         sources.append((library(detector, hard.apparatus), draws))

@@ -7,6 +7,7 @@ import zipfile
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -37,6 +38,16 @@ class Draws:
     """How far each is turned about the beam."""
     flipped: Array
     """Whether each is mirrored in z, which leaves a solenoid's field as it is."""
+
+    @classmethod
+    def as_made(cls, events: int) -> Self:
+        """Each event has the collision of its own number, as that was simulated."""
+        return cls(
+            offsets=np.arange(events + 1),
+            collision=np.arange(events),
+            angle=np.zeros(events),
+            flipped=np.zeros(events, bool),
+        )
 
 
 def draw(mean: float, events: int, pixels: Pixels, rng: np.random.Generator) -> Draws:

@@ -312,7 +312,7 @@ def _extensions(results: Results) -> Iterator[Claim]:
     yield Claim("6", "A charm output may recover charm tags",
                 "fiducial charm efficiency at 5% mistag, with / without",
                 test.measure(lambda sample: ratio(*(sample.efficiency_at(score, 0.05, "charm")
-                                               for score in ("charm_against_light", "jump-ann")))),
+                    for score in ("charm_against_light@charm-output", "jump-ann")))),
                 low=1)
 # fmt: on
 

@@ -1,23 +1,35 @@
 """The detectors of the study: the paper's barrel and its variants, and real ones step by step."""
 
+import math
 from typing import Any
 
 from bness.detector.description import Detector, load_detector, tracker_of
+from bness.detector.sensors import MAX_PIXELS
 from bness.simulation.geant4.showers import pixels_of
 
 PILEUP = 45.0
 FIFTH_RADIUS = 250.0
+FINE_MAX_ETA = 1.5
 
+_FINE = {"pitch_phi": 0.025, "pitch_z": 0.05, "thickness": 0.05}
+_FINE_REACH = math.sinh(FINE_MAX_ETA + 0.1)
+_FINE_MARGIN = 150.0
+"""In mm, for the spread of the collisions."""
 _CYLINDERS = {"staves": 0, "tilt": 0.0, "overlap": 0.0}
 _PERFECT = {"dead_fraction": 0.0, "noise": 0.0}
 _NO_PIPE = {"beam_pipe_radius": 0.0, "beam_pipe_material": 0.0}
 _COLLIDER_STAVES = (16, 32, 48, 64, 128, 192)
 
 
+def with_library(name: str, library: int) -> Detector:
+    """A preset whose pile-up is drawn from so many collisions."""
+    return load_detector(name).changed(pixels={"library_events": library})
+
+
 def for_hits(name: str, cone: float, library: int) -> Detector:
     """A preset under the paper's pile-up, without the tracks that no jump tagger reads."""
-    pixels = {"stored_cone": cone, "library_events": library}
-    return load_detector(name).changed(tracker=None, beams={"pileup": PILEUP}, pixels=pixels)
+    changes = {"tracker": None, "beams": {"pileup": PILEUP}, "pixels": {"stored_cone": cone}}
+    return with_library(name, library).changed(**changes)
 
 
 def _with_layers(detector: Detector, **changes: Any) -> Detector:
@@ -35,6 +47,26 @@ def with_fifth_layer(detector: Detector, radius: float = FIFTH_RADIUS) -> Detect
     layers = pixels_of(detector).layers
     fifth = layers[2].model_dump() | {"radius": radius, "half_length": 2000.0}
     return detector.changed(pixels={"layers": [*layers, fifth]})
+
+
+def with_fine_pixels(detector: Detector) -> Detector:
+    """Pixels of 25 x 50 x 50 microns in as much material, with a threshold in proportion.
+
+    The layers end past `FINE_MAX_ETA`, and the outer ones have longer pixels, or they had too many.
+    """
+    pixels = pixels_of(detector)
+    layers = []
+    for layer in pixels.layers:
+        length = min(layer.half_length, _FINE_REACH * layer.radius + _FINE_MARGIN)
+        count = 2 * math.pi * layer.radius / _FINE["pitch_phi"] * 2 * length / _FINE["pitch_z"]
+        changes = {
+            "half_length": length,
+            "pitch_z": _FINE["pitch_z"] * math.ceil(count / MAX_PIXELS),
+            "passive_outside": layer.passive_outside + layer.thickness - _FINE["thickness"],
+        }
+        layers.append(layer.model_dump() | _FINE | changes)
+    threshold = pixels.threshold_mev * _FINE["thickness"] / pixels.layers[0].thickness
+    return detector.changed(pixels={"layers": layers, "threshold_mev": threshold})
 
 
 def _paper_threshold(detector: Detector) -> Detector:

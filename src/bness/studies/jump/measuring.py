@@ -75,9 +75,10 @@ def _scored(runs: Files, models: Mapping[str, Tagger], counting: Counting, view:
     pieces = []
     first = 0
     options = ReadOptions(any_geometry=True)
+    parts = {"hits"}.union(*(model.needs for model in models.values()))
     for number, paths in enumerate(runs):
         for events in map_events(
-            view, inputs=paths, parts={"hits"}, options=options, runner=Runner(), stage=""
+            view, inputs=paths, parts=parts, options=options, runner=Runner(), stage=""
         ):
             jets, offsets = flat(events["jets"])
             event = parents_of(offsets)
@@ -91,9 +92,9 @@ def _scored(runs: Files, models: Mapping[str, Tagger], counting: Counting, view:
             for name, model in models.items():
                 outputs = model.judge(events).jets
                 jets[name] = outputs["score"]
-                if "charm_score" in outputs:
+                if "light_score" in outputs:
                     charm = outputs["charm_score"]
-                    jets["charm_against_light"] = charm / (charm + outputs["light_score"])
+                    jets[f"charm_against_light@{name}"] = charm / (charm + outputs["light_score"])
             pieces.append(jets)
         first = 1 + max(piece["event"].max(initial=0) for piece in pieces)
     return stacked(pieces)

@@ -17,10 +17,13 @@ from bness.studies.jump.realism import Scan
 from bness.studies.jump.results import CUT, LOOSE, TIGHT, Results
 from bness.studies.jump.results import matched_mistag as mistag
 from bness.studies.jump.samples import RUNS, Samples
-from bness.support.options import Option
 from bness.taggers.jump.tagger import PAPER_CONE
 
 FORMAT_VERSION = 2
+QUICK_WARNING = (
+    "This is a quick run, and its statistics are small: the networks are undertrained and the "
+    "errors are large. Make a full run for figures to quote."
+)
 
 _FIGURES: dict[str, tuple[Callable[[Results], figures.Drawn], str]] = {
     "figure-2": (
@@ -174,17 +177,22 @@ def _tables(results: Results, scans: list[Scan], ideal: Table) -> Iterator[tuple
         )
 
 
-def _plain(content: object) -> object:
+def plain(content: object) -> object:
     """As JSON can hold it, with null for a figure that the sample was too small to give."""
     if isinstance(content, Measured):
-        return _plain(asdict(content))
+        return plain(asdict(content))
     if isinstance(content, dict):
-        return {key: _plain(value) for key, value in content.items()}
+        return {key: plain(value) for key, value in content.items()}
     if isinstance(content, list | tuple):
-        return [_plain(value) for value in content]
+        return [plain(value) for value in content]
     if isinstance(content, float | np.floating):
         return float(f"{content:.6g}") if np.isfinite(content) else None
     return content
+
+
+def show_table(page: Page, table: Table, caption: str) -> None:
+    rows = ([name, *map(str, row.values())] for name, row in table.items())
+    page.table(["", *next(iter(table.values()))], rows, caption)
 
 
 def _drawings(results: Results, scans: list[Scan]) -> Iterator[tuple[str, figures.Drawn, str]]:
@@ -212,10 +220,7 @@ def write_report(
     }
     page = Page("Tagging b quarks without tracks (arXiv:1701.06832)")
     if source.quick:
-        page.warning(
-            "This is a quick run, and its statistics are small: the networks are undertrained "
-            f"and the errors are large. Leave out {Option('quick', True)} for figures to quote."
-        )
+        page.warning(QUICK_WARNING)
     page.text(
         f"Pythia 8, EvtGen and Geant4 in the detector pixel4, with pile-up 45 unless stated. The "
         f"training sample has {results.training_jets:,} jets. The independent test sample is QCD "
@@ -247,8 +252,7 @@ def write_report(
     tables = {}
     shown = {}
     for key, table, caption in _tables(results, scans, ideal):
-        rows = ([name, *map(str, row.values())] for name, row in table.items())
-        page.table(["", *next(iter(table.values()))], rows, caption)
+        show_table(page, table, caption)
         tables[key] = table
     page.heading("Figures")
     for name, (figure, shown[name]), caption in _drawings(results, scans):
@@ -266,4 +270,4 @@ def write_report(
         "claims": [asdict(claim) | {"verdict": claim.verdict} for claim in checked],
         "figures": shown,
     }
-    (folder / "numbers.json").write_text(json.dumps(_plain(numbers), indent=1, allow_nan=False))
+    (folder / "numbers.json").write_text(json.dumps(plain(numbers), indent=1, allow_nan=False))

@@ -13,14 +13,16 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from bness.detector.sensors import PixelDisk, PixelLayer
+from bness.detector.sensors import PixelDisk
 from bness.reco.helix import curvature
 from bness.simulation.geant4.efficiency import deposits_of, muons_for
 from bness.simulation.geant4.fitting.modules import Part, Spots, on_pixels
-from bness.simulation.geant4.readout import Fired, above_threshold, address
+from bness.simulation.geant4.readout import Fired, above_threshold, address, is_dead
 from bness.simulation.geant4.transport import Apparatus
 from bness.support.arrays import Array, offsets_of, parents_of, places_of
 
+_NEIGHBOURS = ((0, 1), (1, -1), (1, 0), (1, 1), (0, 2), (2, -1), (2, 0), (2, 1))
+"""Steps in the row and in the cell."""
 _MUONS = 6000
 _ETA_BINS = 4
 _FEW_CLUSTERS = 20
@@ -40,21 +42,31 @@ def groups_of(count: int, first: Array, second: Array) -> Array:
     return groups
 
 
-def _touching(sensor: PixelLayer | PixelDisk, fired: Fired) -> Array:
-    """The cluster of each pixel. Pixels of one module touch by a side or by a corner."""
+def _touching(part: Part, fired: Fired) -> Array:
+    """The cluster of each pixel. Those of a module touch by a side, a corner or a dead pixel."""
+    sensor = part.pixels
+    assert sensor is not None
     around, rows = sensor.shape
-    staves = sensor.staves if isinstance(sensor, PixelLayer) else 0
     rows_in_module = rows // 2 if isinstance(sensor, PixelDisk) else rows
     addresses = address(fired.event, fired.pixel)
     row, cell = np.divmod(fired.pixel, around)
+
+    def pixel_at(up: int, aside: int) -> Array:
+        pixel: Array = (row + up) * around + (cell + aside) % around
+        return pixel
+
     links = []
-    for up, aside in ((0, 1), (1, -1), (1, 0), (1, 1)):
-        wanted = address(fired.event, (row + up) * around + (cell + aside) % around)
+    for up, aside in _NEIGHBOURS:
+        wanted = address(fired.event, pixel_at(up, aside))
         place = np.minimum(np.searchsorted(addresses, wanted), len(addresses) - 1)
         touches = addresses[place] == wanted
         touches &= (row + up) // rows_in_module == row // rows_in_module
-        if staves:
-            touches &= (cell + aside) // (around // staves) == cell // (around // staves)
+        if part.staves:
+            across = around // part.staves
+            touches &= (cell + aside) // across == cell // across
+        if max(up, aside) > 1:
+            between = (pixel_at(up // 2, aside // 2), pixel_at(-(-up // 2), -(-aside // 2)))
+            touches &= is_dead(part.layer, np.array(between), part.dead_fraction).any(axis=0)
         links.append((np.flatnonzero(touches), place[touches]))
     return groups_of(len(addresses), *np.concatenate(links, axis=1))
 
@@ -91,7 +103,7 @@ class Clusters:
     def of(cls, part: Part, fired: Fired, collisions: Array) -> Self:
         assert part.pixels is not None
         around = part.pixels.shape[0]
-        cluster = _touching(part.pixels, fired)
+        cluster = _touching(part, fired)
         first = np.unique(cluster, return_index=True)[1]
         row, cell = np.divmod(fired.pixel, around)
         across = (cell - cell[first][cluster] + around // 2) % around - around // 2
@@ -247,7 +259,9 @@ def split(clusters: Clusters, response: Response) -> tuple[Array, Spots, Array]:
     is_split = (particles > 1)[:, None]
     excess = _excess(clusters)
     errors = np.take_along_axis(response.errors, Response.kinds(clusters, response.eta_edges), 0)
-    errors = np.where(is_split | (excess > 1), _UNIFORM * np.hypot(1, excess), errors)
+    shortfall = np.maximum(crossing.length - clusters.size, 0)
+    is_odd = is_split | (excess > 1) | (shortfall > 0.5)
+    errors = np.where(is_odd, np.hypot(_UNIFORM * np.hypot(1, excess), shortfall / 2), errors)
     spread = np.where(is_split, excess, 0)
     centre = clusters.centre(crossing.length + spread)
     spread[:, 0] = np.maximum(spread[:, 0], _LEAST_SEPARATION) * clusters.slant

@@ -28,6 +28,9 @@ class Part:
     surface: Cylinder | Ring
     """Its place and all its material."""
     pixels: PixelLayer | PixelDisk | None = None
+    layer: int = -1
+    """The pixels' place among the sensors."""
+    dead_fraction: float = 0.0
 
     @property
     def measures(self) -> bool:
@@ -62,7 +65,11 @@ def parts_of(detector: Detector) -> tuple[Part, ...]:
     tracker = tracker_of(with_own_pixels(detector))
     surfaces: list[Cylinder | Ring] = [*tracker.layers[: len(pixels.layers)]]
     surfaces += tracker.disks[: len(pixels.disks)]
-    parts = [*map(Part, surfaces, pixels.sensors), *map(Part, apparatus.sheets)]
+    parts = [
+        Part(surfaces[layer], sensor, layer=layer, dead_fraction=pixels.dead_fraction)
+        for layer, sensor in enumerate(pixels.sensors)
+    ]
+    parts += map(Part, apparatus.sheets)
     if pixels.beam_pipe_radius:
         radius = sum(pixels.beam_pipe) / 2
         length = pixels.layers[0].half_length

@@ -43,7 +43,6 @@ class _OfPart(NamedTuple):
 
 def _of_pixels(
     part: Part,
-    layer: int,
     first_module: int,
     *,
     fired: Fired,
@@ -59,7 +58,7 @@ def _of_pixels(
     made_cluster = []
     made_by = []
     for source, (showers, draws) in enumerate(sources):
-        draw, pixel, rows = drawn(showers.pixel_truth, draws, layer, grid, regions.boxes(grid))
+        draw, pixel, rows = drawn(showers.pixel_truth, draws, part.layer, grid, regions.boxes(grid))
         touched = address(parents_of(draws.offsets)[draw], pixel)
         place = np.searchsorted(addresses, touched)
         has_fired = addresses[place] == touched
@@ -179,7 +178,6 @@ class Points:
             if part.pixels:
                 pieces[number] = _of_pixels(
                     part,
-                    number,
                     first_modules[number],
                     fired=fired[number],
                     response=responses[number],
