@@ -11,7 +11,7 @@ import numpy as np
 
 from bness.events.model import Columns
 from bness.reco.helix import delta_r2
-from bness.reco.jit import kernel
+from bness.reco.jit import filling_kernel, kernel
 from bness.support.arrays import Array, offsets_of, parents_of
 from bness.support.errors import require
 
@@ -176,7 +176,7 @@ def nearest_jets(
     return nearest
 
 
-@kernel
+@filling_kernel
 def _nearest(
     event: Array,
     eta: Array,

@@ -8,7 +8,7 @@ import numpy as np
 
 from bness.events.model import Columns, Events, flat, name_of
 from bness.reco.helix import delta_r2
-from bness.reco.jit import inlined, kernel
+from bness.reco.jit import filling_kernel, inlined
 from bness.reco.members import Flat
 from bness.reco.track_geometry import TrackGeometry
 from bness.reco.tracks import KINEMATICS, SPREAD, pack_helix, pack_spread, usable
@@ -182,7 +182,7 @@ def jet_tracks(events: Events, min_pt: float = 0.5, cone: float = 0.4) -> ak.Arr
     return ak.unflatten(by_jet, ak.num(events["jets"]))
 
 
-@kernel
+@filling_kernel
 def _in_cones(
     event: Array,
     jet_eta: Array,

@@ -1,6 +1,7 @@
 """How kernels are compiled."""
 
 import functools
+import gc
 import importlib
 import logging
 import os
@@ -10,15 +11,36 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numba.core.entrypoints
+import numba.core.event
 import numba.extending
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _REORDERED_SUMS = {"reassoc", "contract", "arcp", "nsz"}
-_OPTIONS = {"nogil": True, "error_model": "numpy"}
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_NO_ARRAYS = {"_nrt": False}
+"""A function that makes no array needs no code to count references, and compiles sooner."""
 _BLAS = "scipy.linalg.cython_blas"
 
+
+class _WithoutCollections(numba.core.event.Listener):  # type: ignore[misc]
+    """Compiling makes millions of objects, which the garbage collector would look at in vain."""
+
+    depth = 0
+
+    def on_start(self, _: object) -> None:
+        self.depth += 1
+        gc.disable()
+
+    def on_end(self, _: object) -> None:
+        self.depth -= 1
+        if not self.depth:
+            gc.freeze()
+            gc.enable()
+
+
 if os.environ.get("BNESS_OWNS_PROCESS"):
+    numba.core.event.register("numba:compile", _WithoutCollections())
     # Numba would import the extension of every installed package, which takes 0.3 s with only ours.
     # The command line needs none of them. A user's own program may, and keeps them. The switch is
     # private, so a test watches it and pyproject.toml bounds Numba's version.
@@ -40,7 +62,7 @@ def _say_uncached() -> None:
 
 
 def _compiled(function: F, **options: Any) -> F:
-    jit = functools.partial(numba.njit, function, no_cfunc_wrapper=True, **_OPTIONS, **options)
+    jit = functools.partial(numba.njit, function, **_OPTIONS, **options)
     try:
         return cast(F, jit(cache=True))
     except RuntimeError:  # Numba found no folder for its cache.
@@ -53,17 +75,27 @@ def kernel(function: F) -> F:
     return _compiled(function)
 
 
+def filling_kernel(function: F) -> F:
+    """A kernel that only fills arrays that it is given, which makes it quicker to compile."""
+    return _compiled(function, **_NO_ARRAYS)
+
+
 def summing_kernel(function: F) -> F:
-    """A kernel whose arithmetic may be reordered, so that sums run on vector units.
+    """A `filling_kernel` whose arithmetic may be reordered, so that sums run on vector units.
 
     NaN still propagates.
     """
-    return _compiled(function, fastmath=_REORDERED_SUMS)
+    return _compiled(function, fastmath=_REORDERED_SUMS, **_NO_ARRAYS)
 
 
-def _for_kernels(function: F, **options: Any) -> F:
-    register = numba.extending.register_jitable(fastmath=_REORDERED_SUMS, **_OPTIONS, **options)
-    return cast(F, register(function))
+def _for_kernels(function: F, fastmath: set[str] | bool = _REORDERED_SUMS, **options: Any) -> F:
+    options |= {"fastmath": fastmath}
+    return cast(F, numba.extending.register_jitable(**_OPTIONS, **_NO_ARRAYS, **options)(function))
+
+
+def exact_inner_kernel(function: F) -> F:
+    """An `inner_kernel` whose arithmetic is not reordered."""
+    return _for_kernels(function, fastmath=False)
 
 
 def inner_kernel(function: F) -> F:

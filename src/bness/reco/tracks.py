@@ -10,7 +10,7 @@ import numpy as np
 
 from bness.events.model import CORRELATIONS, ERRORS, Columns
 from bness.reco.helix import closest_approach, curvature, transport, wrap
-from bness.reco.jit import inner_kernel, kernel
+from bness.reco.jit import filling_kernel, inner_kernel
 from bness.reco.members import Backend, Tensor
 from bness.support.arrays import Array
 
@@ -94,7 +94,7 @@ def moved_to(tracks: Columns, offsets: Array, points: Columns, field: Array) -> 
         return tracks | moved
     helix = pack_helix(tracks)
     spread = pack_spread(tracks)
-    _move(helix, spread, offsets, position, field)
+    _move(helix, spread, offsets, position, field, np.zeros((5, 5, 8)))
     errors = {name: row for name, row in zip(SPREAD, spread, strict=True) if name in tracks}
     return tracks | {"d0": helix[0], "phi": helix[1], "z0": helix[3]} | errors
 
@@ -106,7 +106,7 @@ def directions(tracks: Columns) -> tuple[Array, Array, Array]:
         return np.sin(phi), np.cos(phi), cot_theta(eta)
 
 
-@kernel
+@filling_kernel
 def _shift(
     d0: Array,
     phi: Array,
@@ -135,13 +135,16 @@ def _shift(
                 z0[i] = new_z0
 
 
-@kernel
-def _move(helix: Array, spread: Array, offsets: Array, position: Array, field: Array) -> None:
-    par = np.empty(5)
-    new = np.empty(5)
-    cov = np.empty((5, 5))
-    jacobian = np.zeros((5, 8))
-    half = np.empty((5, 5))
+@filling_kernel
+def _move(
+    helix: Array, spread: Array, offsets: Array, position: Array, field: Array, scratch: Array
+) -> None:
+    """`scratch` is five blocks of 5 by 8 zeros."""
+    par = scratch[0, 0]
+    new = scratch[1, 0]
+    cov = scratch[2]
+    jacobian = scratch[3]
+    half = scratch[4]
     for event in range(len(offsets) - 1):
         x = position[event, 0]
         y = position[event, 1]

@@ -8,7 +8,7 @@ import numpy as np
 from bness.detector.tracker import Tracker
 from bness.reco.ancestry import Particles
 from bness.reco.helix import PION_MASS, transport
-from bness.reco.jit import kernel
+from bness.reco.jit import filling_kernel
 from bness.support.arrays import Array
 
 _SAME_VERTEX = 1e-4
@@ -112,15 +112,20 @@ def helices_of(charged: Charged, field: float) -> tuple[Array, Array]:
     return helices, -paths
 
 
-@kernel
 def transported(helices: Array, points: Array, field: float) -> tuple[Array, Array]:
     """Each helix about its own point, and the transverse path to there."""
     moved = np.empty_like(helices)
     paths = np.empty(len(helices))
-    jacobian = np.zeros((5, 8))
+    _transport(helices, points, field, moved, paths, np.zeros((5, 8)))
+    return moved, paths
+
+
+@filling_kernel
+def _transport(
+    helices: Array, points: Array, field: float, moved: Array, paths: Array, jacobian: Array
+) -> None:
     for i in range(len(helices)):
         x = points[i, 0]
         y = points[i, 1]
         z = points[i, 2]
         paths[i] = transport(helices[i], field, x, y, z, moved[i], jacobian)
-    return moved, paths

@@ -11,11 +11,11 @@ from typing import Self
 
 import numpy as np
 
-from bness.reco.jit import kernel
+from bness.reco.jit import exact_inner_kernel, filling_kernel
 from bness.support.arrays import Array
 
 
-@kernel
+@exact_inner_kernel
 def mixed(key: np.uint64, stream: int) -> np.uint64:
     """Output number `stream` of the SplitMix64 generator that starts at `key`."""
     state = key + np.uint64(stream + 1) * np.uint64(0x9E3779B97F4A7C15)
@@ -24,13 +24,13 @@ def mixed(key: np.uint64, stream: int) -> np.uint64:
     return state ^ (state >> np.uint64(31))
 
 
-@kernel
+@exact_inner_kernel
 def uniform(key: np.uint64, stream: int) -> float:
     """A number between 0 and 1, and neither of them."""
     return (float(mixed(key, stream) >> np.uint64(12)) + 0.5) * 2.0**-52
 
 
-@kernel
+@exact_inner_kernel
 def normals(key: np.uint64, stream: int) -> tuple[float, float]:
     """Two independent unit Gaussians, by Marsaglia's polar method."""
     bits = key
@@ -44,33 +44,27 @@ def normals(key: np.uint64, stream: int) -> tuple[float, float]:
             return x * scale, y * scale
 
 
-@kernel
-def _forked(keys: Array, streams: Array) -> Array:
-    forked = np.empty_like(keys)
+@filling_kernel
+def _forked(keys: Array, streams: Array, forked: Array) -> None:
     for i in range(len(keys)):
         forked[i] = mixed(keys[i], streams[i])
-    return forked
 
 
-@kernel
-def _thrown(keys: Array, stream: int, gaussian: bool) -> Array:
-    numbers = np.empty(len(keys))
+@filling_kernel
+def _thrown(keys: Array, stream: int, gaussian: bool, numbers: Array) -> None:
     for i in range(len(keys)):
         numbers[i] = normals(keys[i], stream)[0] if gaussian else uniform(keys[i], stream)
-    return numbers
 
 
-@kernel
-def _counts(quantiles: Array, means: Array) -> Array:
+@filling_kernel
+def _counts(quantiles: Array, means: Array, counts: Array) -> None:
     """The inverse of Poisson's distribution function, for small means."""
-    counts = np.zeros(len(means), np.int64)
     for i in range(len(means)):
         term = below = math.exp(-means[i])
         while below < quantiles[i] and term > 1e-18:
             counts[i] += 1
             term *= means[i] / counts[i]
             below += term
-    return counts
 
 
 @dataclass(frozen=True)
@@ -104,13 +98,20 @@ class Dice:
 
     def fork(self, numbers: Array) -> Self:
         """Unrelated dice, as for the daughters with these numbers."""
-        return type(self)(_forked(self.keys, numbers.astype(np.int64)))
+        keys = np.empty_like(self.keys)
+        _forked(self.keys, numbers.astype(np.int64), keys)
+        return type(self)(keys)
+
+    def _numbers(self, purpose: str, gaussian: bool) -> Array:
+        numbers = np.empty(len(self.keys))
+        _thrown(self.keys, zlib.crc32(purpose.encode()), gaussian, numbers)
+        return numbers
 
     def uniform(self, purpose: str) -> Array:
-        return _thrown(self.keys, zlib.crc32(purpose.encode()), False)
+        return self._numbers(purpose, gaussian=False)
 
     def normal(self, purpose: str) -> Array:
-        return _thrown(self.keys, zlib.crc32(purpose.encode()), True)
+        return self._numbers(purpose, gaussian=True)
 
     def exponential(self, purpose: str) -> Array:
         """With a mean of 1."""
@@ -118,4 +119,6 @@ class Dice:
         return numbers
 
     def poisson(self, purpose: str, mean: Array) -> Array:
-        return _counts(self.uniform(purpose), mean)
+        counts = np.zeros(len(mean), np.int64)
+        _counts(self.uniform(purpose), mean, counts)
+        return counts

@@ -1,12 +1,12 @@
 """Track finding and fitting: each particle's track is followed over the hits, from outside in."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bness.reco.helix import PION_MASS, curvature
-from bness.reco.jit import inner_kernel, kernel
+from bness.reco.jit import exact_inner_kernel, filling_kernel, inner_kernel, kernel
 from bness.support.arrays import Array
 from bness.tracking.dice import mixed, normals, uniform
 from bness.tracking.geometry import CROSSING, cross
@@ -74,7 +74,7 @@ class Hits(NamedTuple):
     addresses: Array
 
 
-@kernel
+@exact_inner_kernel
 def _chi2(across: float, up: float, expected: Hit) -> float:
     in_rphi = (across - expected.across) ** 2 / expected.across2
     in_z = (up - expected.up) ** 2 / expected.up2
@@ -108,7 +108,7 @@ def _nearest_rival(
     return best
 
 
-@kernel
+@exact_inner_kernel
 def _nearest_noise(
     key: np.uint64, crossing: np.record, density: float, expected: Hit
 ) -> tuple[float, float, float]:
@@ -144,7 +144,7 @@ def _store(bent: Estimate, straight: Estimate, field: float, fit: Array) -> None
     fit[13] = straight.v01
 
 
-@kernel
+@exact_inner_kernel
 def _follow(
     helix: Array,
     key: np.uint64,
@@ -228,7 +228,7 @@ def _follow(
     fit[SHARED_WITH_ANY] = merged
 
 
-@kernel
+@exact_inner_kernel
 def _hit_count(crossings: Array) -> int:
     count = 0
     for row in range(len(crossings)):
@@ -236,8 +236,52 @@ def _hit_count(crossings: Array) -> int:
     return count
 
 
-@kernel
-def find_tracks(
+@exact_inner_kernel
+def _sort(keys: Array, rows: Array) -> None:
+    """Both by the keys, with Shell's method. NumPy's sort would take two seconds to compile."""
+    gap = len(keys)
+    while gap > 1:
+        gap = max(gap * 4 // 9, 1)
+        for last in range(gap, len(keys)):
+            key = keys[last]
+            row = rows[last]
+            place = last
+            while place >= gap and keys[place - gap] > key:
+                keys[place] = keys[place - gap]
+                rows[place] = rows[place - gap]
+                place -= gap
+            keys[place] = key
+            rows[place] = row
+
+
+class _Scratch(NamedTuple):
+    """Room for the particles of one event, and for their crossings."""
+
+    starts: Array
+    crossings: Array
+    owners: Array
+    listed: Array
+    addresses: Array
+
+
+def find_tracks(offsets: Array, surfaces: Array, **particles_and_rules: Any) -> Array:
+    """A fit for each particle of some events. `_find_tracks` lists what else that takes."""
+    most = np.diff(offsets).max(initial=0)
+    room = most * len(surfaces)
+    scratch = _Scratch(
+        starts=np.zeros(most + 1, np.int64),
+        crossings=np.empty(room, CROSSING),
+        owners=np.empty(room, np.int64),
+        listed=np.empty(room, np.int64),
+        addresses=np.empty(room),
+    )
+    fits = np.zeros((offsets[-1], _COLUMNS))
+    _find_tracks(offsets, surfaces=surfaces, scratch=scratch, fits=fits, **particles_and_rules)
+    return fits
+
+
+@filling_kernel
+def _find_tracks(
     offsets: Array,
     helices: Array,
     born: Array,
@@ -250,20 +294,14 @@ def find_tracks(
     surfaces: Array,
     effects: Effects,
     rules: Rules,
-) -> Array:
-    """A fit for each particle of some events. `species` holds unsigned PDG codes.
+    scratch: _Scratch,
+    fits: Array,
+) -> None:
+    """`species` holds unsigned PDG codes.
 
     `readout` is empty, or holds the chance that a hit is read out, by particle and surface.
     """
-    fits = np.zeros((len(born), _COLUMNS))
-    most = 0
-    for event in range(len(offsets) - 1):
-        most = max(most, offsets[event + 1] - offsets[event])
-    crossings = np.empty(most * len(surfaces), CROSSING)
-    starts = np.zeros(most + 1, np.int64)
-    owners = np.empty(len(crossings), np.int64)
-    listed = np.empty(len(crossings), np.int64)
-    addresses = np.empty(len(crossings))
+    starts, crossings, owners, listed, addresses = scratch
     for event in range(len(offsets) - 1):
         first = offsets[event]
         count = 0
@@ -286,8 +324,8 @@ def find_tracks(
                     listed[count] = row
                     addresses[count] = address(crossing, crossing.up)
                     count += 1
-        rank = np.argsort(addresses[:count])
-        hits = Hits(crossings, listed[rank], addresses[rank])
+        hits = Hits(crossings, listed[:count], addresses[:count])
+        _sort(hits.addresses, hits.order)
         merge(hits.order, hits.addresses, owners, helices, surfaces, crossings)
         for i in range(first, offsets[event + 1]):
             its_crossings = crossings[starts[i - first] : starts[i - first + 1]]
@@ -308,7 +346,6 @@ def find_tracks(
                     np.bool_(False),
                     fits[i],
                 )
-    return fits
 
 
 @kernel

@@ -8,7 +8,7 @@ import numpy as np
 from bness.detector.surfaces import Cylinder, Disk, Layer, Ring
 from bness.detector.tracker import Tracker
 from bness.reco.helix import path_to_radius
-from bness.reco.jit import inner_kernel, kernel
+from bness.reco.jit import exact_inner_kernel, inner_kernel
 from bness.support.arrays import Array
 
 ON_A_SURFACE = 1e-6
@@ -67,13 +67,13 @@ def surface_table(tracker: Tracker) -> Array:
     return np.array([*map(_row, cylinders), *map(_row, rings)], SURFACE)
 
 
-@kernel
+@exact_inner_kernel
 def _chord(rho: float, path: float) -> float:
     half = 0.5 * rho * path
     return path * math.sin(half) / half if abs(half) > 1e-9 else path
 
 
-@kernel
+@exact_inner_kernel
 def point_at(helix: Array, rho: float, path: float) -> tuple[float, float, float]:
     """Where a helix is after some transverse path from its perigee."""
     chord = _chord(rho, path)
@@ -133,7 +133,7 @@ def cross(helix: Array, rho: float, surfaces: Array, crossings: Array) -> int:
     return count
 
 
-@kernel
+@exact_inner_kernel
 def hit_errors(surface: np.record, stretch: float, cot: float) -> tuple[float, float]:
     """The resolution of a hit: across the track, and in z at a fixed transverse path."""
     gain = (surface.sigma_inclined - surface.sigma_along) * min(abs(cot), 1.0)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bness.reco.jit import inner_kernel, kernel
+from bness.reco.jit import exact_inner_kernel, inner_kernel
 from bness.support.arrays import Array
 from bness.tracking.dice import mixed, normals, uniform
 from bness.tracking.geometry import ON_A_SURFACE, hit_errors, point_at
@@ -55,14 +55,14 @@ class Effects(NamedTuple):
     material_in_front: float
 
 
-@kernel
+@exact_inner_kernel
 def scattering(qpt: float, cot: float, mass: float) -> float:
     """The variance of the projected scattering angle, for each radiation length."""
     p2 = (1.0 + cot * cot) / (qpt * qpt)
     return _HIGHLAND**2 * (p2 + mass * mass) / (p2 * p2)
 
 
-@kernel
+@exact_inner_kernel
 def _rare_kick(
     key: np.uint64, core: float, momentum: float, elastic_chance: float
 ) -> tuple[float, float]:
@@ -78,7 +78,7 @@ def _rare_kick(
     return first * scale, second * scale
 
 
-@kernel
+@exact_inner_kernel
 def _energy_kept(key: np.uint64, material: float) -> float:
     """Bethe and Heitler's share. Its -log is a gamma variate of the small shape X / ln 2."""
     size = uniform(key, _RADIATES) ** (math.log(2.0) / material)
@@ -144,7 +144,7 @@ def fire(helix: Array, flight: Flight, surfaces: Array, effects: Effects, crossi
         rise = rise + second * secant * secant
 
 
-@kernel
+@exact_inner_kernel
 def offset_between(crossing: np.record, other: np.record) -> tuple[float, float]:
     """How far another crossing's hit is from this crossing's helix: across it, and in z."""
     if crossing.x * other.x + crossing.y * other.y < 0.0:
@@ -153,7 +153,7 @@ def offset_between(crossing: np.record, other: np.record) -> tuple[float, float]
     return across, (other.along + other.stretch * other.up - crossing.along) / crossing.stretch
 
 
-@kernel
+@exact_inner_kernel
 def address(crossing: np.record, up: float) -> float:
     """A number that sorts an event's hits by surface, and then along it."""
     place: float = 1e6 * crossing.surface + crossing.along + crossing.stretch * up
@@ -189,7 +189,7 @@ class Hit(NamedTuple):
     up2: float
 
 
-@kernel
+@exact_inner_kernel
 def own_hit(key: np.uint64, crossing: np.record, surface: np.record, cot: float) -> Hit:
     """The hit at a crossing, as the fit sees it.
 

@@ -6,7 +6,7 @@ Along the field it is a line, whose curvature is known to be 0.
 
 from typing import NamedTuple
 
-from bness.reco.jit import kernel
+from bness.reco.jit import exact_inner_kernel
 
 
 class Estimate(NamedTuple):
@@ -23,13 +23,13 @@ class Estimate(NamedTuple):
     v22: float
 
 
-@kernel
+@exact_inner_kernel
 def unknown(curved: bool) -> Estimate:
     """So wide that the first hits decide everything."""
     return Estimate(0.0, 0.0, 0.0, 1e6, 0.0, 0.0, 1.0, 0.0, 1e-6 if curved else 0.0)
 
 
-@kernel
+@exact_inner_kernel
 def moved(state: Estimate, step: float, kick2: float) -> Estimate:
     """The estimate after `step` mm, where material adds `kick2` to the slope's variance."""
     half = 0.5 * step * step
@@ -50,7 +50,7 @@ def moved(state: Estimate, step: float, kick2: float) -> Estimate:
     )
 
 
-@kernel
+@exact_inner_kernel
 def updated(state: Estimate, hit: float, variance: float) -> Estimate:
     """The estimate after a measurement of the offset."""
     weight = 1.0 / (state.v00 + variance)

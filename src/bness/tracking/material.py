@@ -9,7 +9,7 @@ from bness.detector.tracker import Tracker
 from bness.events.model import Origin
 from bness.reco.ancestry import Particles
 from bness.reco.helix import curvature
-from bness.reco.jit import kernel
+from bness.reco.jit import filling_kernel
 from bness.support.arrays import Array, offsets_of, parents_of
 from bness.tracking.charged import Charged, helices_of, in_flight, within_reach
 from bness.tracking.dice import Dice
@@ -48,8 +48,17 @@ def through_material(
     with np.errstate(divide="ignore"):
         free_path = dice.exponential("free path") / (rate * tracker.interactions)
     helices, born = helices_of(flying, field)
-    place = _interactions(
-        helices, born, flying.end_radius, free_path, surfaces=surface_table(tracker), field=field
+    surfaces = surface_table(tracker)
+    place = np.full((len(born), 4), np.nan)
+    _interactions(
+        helices,
+        born,
+        flying.end_radius,
+        free_path,
+        surfaces=surfaces,
+        field=field,
+        crossings=np.empty(len(surfaces), CROSSING),
+        place=place,
     )
     struck = np.isfinite(place[:, 0])
     charged = flying.charge != 0
@@ -97,13 +106,18 @@ def _products(parents: Charged, place: Array, dice: Dice, tracker: Tracker) -> t
     return products.take(kept), product_dice.take(kept)
 
 
-@kernel
+@filling_kernel
 def _interactions(
-    helices: Array, born: Array, end_radius: Array, free_path: Array, surfaces: Array, field: float
-) -> Array:
-    """Rows of x, y, z and direction phi where a particle's free path, in X0, runs out; or NaN."""
-    place = np.full((len(born), 4), np.nan)
-    crossings = np.empty(len(surfaces), CROSSING)
+    helices: Array,
+    born: Array,
+    end_radius: Array,
+    free_path: Array,
+    surfaces: Array,
+    field: float,
+    crossings: Array,
+    place: Array,
+) -> None:
+    """Fill in the x, y, z and direction phi where a particle's free path, in X0, runs out."""
     for i in range(len(born)):
         helix = helices[i]
         left = free_path[i]
@@ -118,4 +132,3 @@ def _interactions(
                     place[i, 0], place[i, 1], place[i, 2] = point_at(helix, rho, crossing.path)
                     place[i, 3] = helix[1] + rho * crossing.path
                     break
-    return place

@@ -159,8 +159,8 @@ def _fits(
     beams = tracker.background or _NO_BACKGROUND
     fits = finding.find_tracks(
         offsets_of(np.bincount(charged.event)),
-        helices,
-        born,
+        helices=helices,
+        born=born,
         end_radius=charged.end_radius.astype(np.float64),
         mass=charged.mass if full else np.full(len(born), PION_MASS),
         species=np.abs(charged.pdg).astype(np.int64),

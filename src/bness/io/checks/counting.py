@@ -31,7 +31,7 @@ from bness.io.checks.sums import (
     SUMS,
 )
 from bness.reco.jet_tracks import listed
-from bness.reco.jit import inlined, kernel
+from bness.reco.jit import filling_kernel, inlined
 from bness.reco.tracks import KINEMATICS, SPREAD, usable
 from bness.support.arrays import Array
 
@@ -136,7 +136,7 @@ def _count_odd_fields(sums: Array, block: Array, events: Events, first_entry: in
             sums["tallies"][:, place] = rule.tallied(sample, block[chosen], len(sums))
 
 
-@kernel
+@filling_kernel
 def _count_tracks(
     sums: Array,
     block: Array,

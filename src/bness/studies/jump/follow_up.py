@@ -63,9 +63,7 @@ def _tables(comparison: Comparison, source: Samples) -> Iterator[tuple[str, Tabl
 
 
 def _rejections(tables: dict[str, Table]) -> Figure:
-    middles = [
-        (low * high) ** 0.5 / 1000 for low, high in pairwise(PT_EDGES)
-    ]
+    middles = [(low * high) ** 0.5 / 1000 for low, high in pairwise(PT_EDGES)]
     with plot(1, 2, sharey=True) as (figure, panels):
         for axes, tracks in zip(panels, ("fitted", "parametric"), strict=True):
             _, *rows = tables[f"{tracks} tracks at {EFFICIENCIES[0]:.0%}"].values()

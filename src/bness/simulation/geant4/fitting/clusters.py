@@ -7,13 +7,14 @@ ATLAS has a network (arXiv:1406.7690). Pairs of numbers are across the beam and 
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import product
 from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from bness.detector.sensors import PixelDisk
+from bness.detector.sensors import PixelDisk, PixelLayer
 from bness.reco.helix import curvature
 from bness.simulation.geant4.efficiency import deposits_of, muons_for
 from bness.simulation.geant4.fitting.modules import Part, Spots, on_pixels
@@ -23,6 +24,9 @@ from bness.support.arrays import Array, offsets_of, parents_of, places_of
 
 _NEIGHBOURS = ((0, 1), (1, -1), (1, 0), (1, 1), (0, 2), (2, -1), (2, 0), (2, 1))
 """Steps in the row and in the cell."""
+_LEAST_MEV_PER_MM = 0.15
+"""About half of what a fast particle most often leaves in silicon."""
+_MAX_REACH = 40
 _MUONS = 6000
 _ETA_BINS = 4
 _FEW_CLUSTERS = 20
@@ -42,7 +46,21 @@ def groups_of(count: int, first: Array, second: Array) -> Array:
     return groups
 
 
-def _touching(part: Part, fired: Fired) -> Array:
+def _reach(part: Part, fired: Fired, collisions: Array) -> Array:
+    """How many rows a cluster may skip after each pixel.
+
+    Where a pixel is too short to be sure of the threshold, that is the length of a whole cluster.
+    """
+    layer = part.pixels
+    if not isinstance(layer, PixelLayer) or _LEAST_MEV_PER_MM * layer.pitch_z > part.threshold_mev:
+        return np.zeros(len(fired.event))
+    middle = np.zeros(len(fired.event))
+    rise = on_pixels(part, fired.pixel, middle, middle).z - collisions[fired.event, 2]
+    rows: Array = np.abs(rise) / layer.radius * layer.thickness / layer.pitch_z
+    return np.minimum(rows, _MAX_REACH)
+
+
+def _touching(part: Part, fired: Fired, collisions: Array) -> Array:
     """The cluster of each pixel. Those of a module touch by a side, a corner or a dead pixel."""
     sensor = part.pixels
     assert sensor is not None
@@ -56,7 +74,9 @@ def _touching(part: Part, fired: Fired) -> Array:
         return pixel
 
     links = []
-    for up, aside in _NEIGHBOURS:
+    reach = _reach(part, fired, collisions)
+    further = product(range(3, int(reach.max(initial=0)) + 1), (-1, 0, 1))
+    for up, aside in (*_NEIGHBOURS, *further):
         wanted = address(fired.event, pixel_at(up, aside))
         place = np.minimum(np.searchsorted(addresses, wanted), len(addresses) - 1)
         touches = addresses[place] == wanted
@@ -66,7 +86,8 @@ def _touching(part: Part, fired: Fired) -> Array:
             touches &= (cell + aside) // across == cell // across
         if max(up, aside) > 1:
             between = (pixel_at(up // 2, aside // 2), pixel_at(-(-up // 2), -(-aside // 2)))
-            touches &= is_dead(part.layer, np.array(between), part.dead_fraction).any(axis=0)
+            is_bridged = is_dead(part.layer, np.array(between), part.dead_fraction).any(axis=0)
+            touches &= (is_bridged & (up <= 2)) | ((up > 0) & (up <= reach))
         links.append((np.flatnonzero(touches), place[touches]))
     return groups_of(len(addresses), *np.concatenate(links, axis=1))
 
@@ -103,7 +124,7 @@ class Clusters:
     def of(cls, part: Part, fired: Fired, collisions: Array) -> Self:
         assert part.pixels is not None
         around = part.pixels.shape[0]
-        cluster = _touching(part, fired)
+        cluster = _touching(part, fired, collisions)
         first = np.unique(cluster, return_index=True)[1]
         row, cell = np.divmod(fired.pixel, around)
         across = (cell - cell[first][cluster] + around // 2) % around - around // 2

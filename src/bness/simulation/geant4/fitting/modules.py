@@ -31,6 +31,7 @@ class Part:
     layer: int = -1
     """The pixels' place among the sensors."""
     dead_fraction: float = 0.0
+    threshold_mev: float = 0.0
 
     @property
     def measures(self) -> bool:
@@ -65,8 +66,9 @@ def parts_of(detector: Detector) -> tuple[Part, ...]:
     tracker = tracker_of(with_own_pixels(detector))
     surfaces: list[Cylinder | Ring] = [*tracker.layers[: len(pixels.layers)]]
     surfaces += tracker.disks[: len(pixels.disks)]
+    readout = pixels.model_dump(include={"dead_fraction", "threshold_mev"})
     parts = [
-        Part(surfaces[layer], sensor, layer=layer, dead_fraction=pixels.dead_fraction)
+        Part(surfaces[layer], sensor, layer=layer, **readout)
         for layer, sensor in enumerate(pixels.sensors)
     ]
     parts += map(Part, apparatus.sheets)
