@@ -43,6 +43,8 @@ def rows_with_ids(event: Array, jet_id: Array, ids: Array, jet_offsets: Array) -
 
 
 MAX_TRACKS_IN_JET = 2000
+MEASURED = (*KINEMATICS, *SPREAD, "muon", "electron", "silicon_hits")
+_AXIS = ("pt", "eta", "phi", "mass")
 _REQUIRED = (*KINEMATICS, "d0_err", "z0_err")
 
 
@@ -100,19 +102,46 @@ class JetTracks(TrackGeometry):
 
 def _vertex_error(events: Events, name: str) -> Array:
     """One of the primary vertex's errors, or 0 where it is absent or a placeholder."""
-    if "vertex" not in events.fields or name not in events["vertex"].fields:
+    if "vertex" not in events.fields or name not in (vertex := events.layout["vertex"]).fields:
         return np.zeros(len(events), np.float32)
-    error = np.ma.filled(ak.to_numpy(events["vertex", name]).astype(np.float32), 0)
+    error = np.ma.filled(vertex[name].to_backend_array().astype(np.float32), 0)
     return np.where(np.isfinite(error) & (error > 0), error, np.float32(0))
 
 
 def select_tracks(events: Events, min_pt: float, cone: float) -> JetTracks:
     """Usable tracks above `min_pt` within `cone` of each jet, with silicon hits where known."""
-    axes = events["jets", "axis"] if "axis" in events["jets"].fields else events["jets"]
-    jets, jet_offsets = flat(axes, ("pt", "eta", "phi", "mass"))
-    tracks, track_offsets = flat(
-        events["tracks"], (*KINEMATICS, *SPREAD, "muon", "electron", "silicon_hits")
+    jets, jet_offsets = jet_axes(events)
+    tracks, offsets = flat(events["tracks"], MEASURED)
+    event = parents_of(jet_offsets)
+    return select_among(
+        events, jets, event, tracks=tracks, lists=(offsets, event), min_pt=min_pt, cone=cone
     )
+
+
+def jet_axes(events: Events) -> tuple[Columns, Array]:
+    """The flat jets that tracks are measured against, with their ``id``, and their offsets."""
+    given = events["jets"]
+    jets, offsets = flat(given, (*_AXIS, "id"))
+    if "axis" in given.fields:
+        jets = flat(given["axis"], _AXIS)[0] | flat(given, ["id"])[0]
+    return jets, offsets
+
+
+def select_among(
+    events: Events,
+    jets: Columns,
+    event: Array,
+    *,
+    tracks: Columns,
+    lists: tuple[Array, Array],
+    min_pt: float,
+    cone: float,
+) -> JetTracks:
+    """`select_tracks` of flat tracks, for the `jet_axes` and each one's `event`.
+
+    `lists` has the offsets of lists of the tracks, and the list that each jet chooses from.
+    """
+    track_offsets, its_list = lists
     if missing := [f"tracks.{name}" for name in _REQUIRED if name not in tracks]:
         raise BnessError(f"{name_of(events)}: lacks {', '.join(missing)}.")
     if "field" not in events.fields:
@@ -120,10 +149,9 @@ def select_tracks(events: Events, min_pt: float, cone: float) -> JetTracks:
             f"{name_of(events)}: lacks the magnetic field. Give it with ", Option("field"), "."
         )
     tracks = {name: column.astype(np.float32, copy=False) for name, column in tracks.items()}
-    jets = {name: column.astype(np.float32, copy=False) for name, column in jets.items()}
+    jets = {name: jets[name].astype(np.float32, copy=False) for name in _AXIS if name in jets}
     jets["mass"] = np.nan_to_num(jets.get("mass", np.zeros_like(jets["pt"])), posinf=0, neginf=0)
-    event = parents_of(jet_offsets)
-    jets["field"] = ak.to_numpy(events["field"]).astype(np.float64)[event]
+    jets["field"] = events.layout["field"].to_backend_array().astype(np.float64)[event]
     for name in ("xy_err", "z_err"):
         jets[name] = _vertex_error(events, name)[event]
     if "muon" in tracks:  # A flag of 0 means no muon, as -1 does.
@@ -141,7 +169,7 @@ def select_tracks(events: Events, min_pt: float, cone: float) -> JetTracks:
     while len(rows) < room:
         rows = np.empty(room, np.int64)
         _in_cones(
-            event, jets["eta"], jets["phi"], track_offsets, tracks["pt"], tracks["eta"],
+            its_list, jets["eta"], jets["phi"], track_offsets, tracks["pt"], tracks["eta"],
             tracks["phi"], tracks["d0"], good, wanted, cone, near, offsets, rows, has_bad,
         )  # fmt: skip
         if np.diff(offsets).max(initial=0) > MAX_TRACKS_IN_JET:
@@ -151,7 +179,7 @@ def select_tracks(events: Events, min_pt: float, cone: float) -> JetTracks:
         room = offsets[-1]
     rows = rows[:room]
     chosen = {name: column.take(rows) for name, column in tracks.items()}
-    chosen |= {"row": rows, "index": rows - np.repeat(track_offsets[event], np.diff(offsets))}
+    chosen |= {"row": rows, "index": rows - np.repeat(track_offsets[its_list], np.diff(offsets))}
     return JetTracks(jets, offsets, chosen, has_bad, int(len(good) - good.sum()))
 
 

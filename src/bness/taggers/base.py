@@ -273,7 +273,8 @@ class Tagger(Displayed, ABC):
         several = _several(events)
         self._remark_on(several)
         scores = self.judge(several, per_track=False).jets["score"]
-        shaped = ak.unflatten(scores, ak.num(several["jets"]))
+        offsets = ak.index.Index64(flat(several["jets"], ())[1])
+        shaped = ak.Array(ak.contents.ListOffsetArray(offsets, ak.contents.NumpyArray(scores)))
         return shaped if several is events else shaped[0]
 
     def details(self, events: Events | ak.Record) -> ak.Array:

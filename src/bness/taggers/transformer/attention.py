@@ -69,11 +69,24 @@ def rounded_up(counts: Array | int, step: int) -> Array:
     return np.asarray(-(-counts // step) * step)
 
 
-def batches_of(tracks: Array, pooled: Array) -> Iterator[tuple[Array, Array]]:
-    """The positions of jets with equal numbers of slots, and the same with repeats as padding."""
-    shapes = pooled * (tracks.max(initial=0) + 1) + tracks
-    order = np.argsort(shapes, kind="stable")
-    for alike in np.split(order, np.flatnonzero(np.diff(shapes[order], prepend=-1)))[1:]:
+def _alike(shapes: Array, fewest: int) -> Iterator[Array]:
+    """The positions of equal shapes, largest first. The next ones fill a group to `fewest`."""
+    order = np.argsort(-shapes, kind="stable")
+    ends = np.flatnonzero(np.diff(shapes[order], append=-1)) + 1
+    start = 0
+    while start < len(order):
+        stop = max(ends[np.searchsorted(ends, start, "right")], start + fewest)
+        stop = len(order) if len(order) - stop < fewest else stop
+        yield order[start:stop]
+        start = stop
+
+
+def batches_of(tracks: Array, pooled: Array, fewest: int = 1) -> Iterator[tuple[Array, Array]]:
+    """The positions of jets with equal numbers of slots, and the same with repeats as padding.
+
+    A graph that can pad jets may ask for batches of the `fewest` jets or more.
+    """
+    for alike in _alike(tracks * (pooled.max(initial=0) + 1) + pooled, fewest):
         size = _JETS_STEP * max(1, _SLOTS_IN_CALL // _JETS_STEP // (int(tracks[alike[0]]) + 2))
         for start in range(0, len(alike), size):
             positions = alike[start : start + size]

@@ -215,7 +215,13 @@ def _pairs(layers: _Layers, x: Tensor, inputs: Tensor, present: Tensor) -> tuple
     pairs = xp.reshape(xp.transpose(weights["pair"]) @ inputs, (_PAIR_WIDTH, slots, slots, -1))
     pairs = xp.relu(pairs + xp.reshape(partner, (_PAIR_WIDTH, 1, slots, -1)))
     are_real = xp.expand_dims(present, 0) * xp.expand_dims(present, 1)
-    sums = xp.transpose(xp.reshape(xp.sum(pairs * are_real, 2), (_PAIR_WIDTH, -1)))
+    if layers.padded and layers.lean:
+        # A product with two rows adds in order, so that padding changes no bit, as a sum would.
+        ones = xp.zeros_like(xp.arange(slots)) + np.ones((2, 1), np.float32)
+        sums = (ones @ (pairs * are_real))[:, :, :1]
+    else:
+        sums = xp.sum(pairs * are_real, 2)
+    sums = xp.transpose(xp.reshape(sums, (_PAIR_WIDTH, -1)))
     return pairs, sums @ (weights["pairs"] * 0.1) + weights["pairs_bias"]
 
 

@@ -33,6 +33,8 @@ from bness.taggers.transformer.sets import Inputs, Sets
 from bness.taggers.transformer.settings import TransformerSettings
 from bness.taggers.transformer.tagger import Transformer
 
+_FEWEST_JETS = 48
+"""A call of the graph costs as much as some 40 jets, so smaller batches join the next."""
 _OF_THE_EVENT = {"vertex_xy_err": "xy_err", "vertex_z_err": "z_err", "field": "field"}
 
 
@@ -113,8 +115,7 @@ class RawJets:
     def run(self, session: InferenceSession, jets: Array) -> Iterator[tuple[Array, Columns]]:
         """Batches of some jets' indices, with their outputs.
 
-        The graph pads to the longest jet of a batch. So a batch holds jets that need the same
-        padding, and no jet's last bit depends on another.
+        The graph pads to the longest jet of a batch, which changes no bit of any result.
         """
         settings = self.settings
         particles = self._counts["track"] + self._counts["neutral"]
@@ -123,8 +124,8 @@ class RawJets:
         pooled = rounded_up(particles[jets] - attended, settings.groups["other"].padding_step)
         pooled = np.minimum(pooled, settings.max_others)
         names = [output.name.removeprefix(SEEN) for output in session.get_outputs()]
-        for positions, filled in batches_of(attended, pooled):
-            outputs = session.run(None, self.feed(jets[filled], slots=int(pooled[filled[0]])))
+        for positions, filled in batches_of(attended, pooled, fewest=_FEWEST_JETS):
+            outputs = session.run(None, self.feed(jets[filled], slots=int(pooled[filled].max())))
             rows = len(positions)
             yield jets[positions], {k: x[:rows] for k, x in zip(names, outputs, strict=True)}
 

@@ -2,15 +2,19 @@
 
 from dataclasses import dataclass, replace
 
-import awkward as ak
 import numpy as np
 
 from bness.events.metadata import Metadata
-from bness.events.model import Columns, Events, collection, flat, make_events, name_of
+from bness.events.model import Columns, Events, flat, name_of
 from bness.reco.clustering import nearest_jets
-from bness.reco.jet_tracks import JetTracks, rows_with_ids, select_tracks
+from bness.reco.jet_tracks import (
+    MEASURED,
+    JetTracks,
+    jet_axes,
+    rows_with_ids,
+    select_among,
+)
 from bness.reco.members import Backend, Flat, Tensor, Tensors
-from bness.reco.tracks import KINEMATICS, SPREAD
 from bness.support.arrays import Array, offsets_of, parents_of
 from bness.support.errors import BnessError
 from bness.taggers.transformer.inputs.cuts import Cuts
@@ -19,25 +23,24 @@ MAX_NEUTRALS_IN_JET = 5000
 """Some inputs sum over all pairs of a jet's particles. Pile-up 200 gives a jet a few hundred."""
 DIRECTION = ("pt", "eta", "phi")
 IDENTIFICATION = ("dndx", "beta")
-_MEASURED = (*KINEMATICS, *SPREAD, "muon", "electron", "silicon_hits", "jet_id")
 _PILEUP_MAX_D0 = 1.0
 _MIN_ELECTRON_PT = 2.0
 """Delphes knows every electron. No detector does, and training has seen none that is softer."""
 
 
-def linked(events: Events, objects: Columns, offsets: Array, cuts: Cuts) -> tuple[Array, Array]:
+def linked(
+    events: Events, axes: tuple[Columns, Array], objects: Columns, offsets: Array, cuts: Cuts
+) -> tuple[Array, Array]:
     """The flat rows of the objects that are in a jet, in the order of the jets, and those jets."""
-    ids, jet_offsets = flat(events["jets"], ["id"])
+    jets, jet_offsets = axes
     metadata = Metadata.of(events)
     shares_out = metadata.jet_algorithm == "durham" or (cuts.by_angle and not metadata.jet_radius)
     radius = None if shares_out else metadata.jet_radius or cuts.cone
     # A reader that had to guess the radius may have guessed another than this model takes.
     links_suit = metadata.assumed_radius in (None, radius or 0.0)
-    if ids and "jet_id" in objects and links_suit:
-        jet = rows_with_ids(parents_of(offsets), objects["jet_id"], ids["id"], jet_offsets)
+    if "id" in jets and "jet_id" in objects and links_suit:
+        jet = rows_with_ids(parents_of(offsets), objects["jet_id"], jets["id"], jet_offsets)
     else:
-        axes = events["jets", "axis"] if "axis" in events["jets"].fields else events["jets"]
-        jets = flat(axes, DIRECTION)[0]
         jet = nearest_jets(parents_of(offsets), objects, jets, jet_offsets, radius)
     rows = np.flatnonzero(jet >= 0)
     rows = rows[np.argsort(jet[rows], kind="stable")]
@@ -57,18 +60,17 @@ def is_pileup(xp: Backend, tracks: Tensors, cuts: Cuts) -> Tensor:
 
 def tracks_of(events: Events, cuts: Cuts) -> JetTracks:
     """Each jet's usable tracks, with `IDENTIFICATION`, and without those plainly of pile-up."""
-    tracks, offsets = flat(events["tracks"], (*_MEASURED, *IDENTIFICATION))
-    rows, jet = linked(events, tracks, offsets, cuts)
-    event = parents_of(flat(events["jets"], ())[1])
-    in_jets = {name: tracks[name][rows] for name in _MEASURED if name in tracks}
-    # Each jet becomes an event of its own, so that the usual selection sees only its tracks.
-    single_jets = make_events(
-        ak.unflatten(ak.flatten(events["jets"]), np.ones(len(event), np.int64)),
-        tracks=collection(in_jets, offsets_of(np.bincount(jet, minlength=len(event)))),
-        attrs=events.attrs,
-        **{name: events[name][event] for name in ("field", "vertex") if name in events.fields},
+    tracks, offsets = flat(events["tracks"], (*MEASURED, "jet_id", *IDENTIFICATION))
+    jets, jet_offsets = axes = jet_axes(events)
+    rows, jet = linked(events, axes, tracks, offsets, cuts)
+    event = parents_of(jet_offsets)
+    in_jets = {name: tracks[name][rows] for name in MEASURED if name in tracks}
+    if "electron" in in_jets:
+        in_jets["electron"] = in_jets["electron"].astype(bool)
+    own_lists = offsets_of(np.bincount(jet, minlength=len(event))), np.arange(len(event))
+    usable = select_among(
+        events, jets, event, tracks=in_jets, lists=own_lists, min_pt=cuts.min_pt, cone=np.inf
     )
-    usable = select_tracks(single_jets, cuts.min_pt, cone=np.inf)
     row = rows[usable.tracks["row"]]
     columns = usable.tracks | {"row": row, "index": row - offsets[event[usable.jet]]}
     for name in IDENTIFICATION:
@@ -113,7 +115,7 @@ def neutrals_of(events: Events, cuts: Cuts) -> Columns:
         empty = dict.fromkeys((*DIRECTION, "size"), np.zeros(0))
         return empty | dict.fromkeys(("jet", "row"), np.zeros(0, np.int64))
     neutrals, offsets = flat(events["neutrals"], (*DIRECTION, "photon", "jet_id"))
-    rows, jet = linked(events, neutrals, offsets, cuts)
+    rows, jet = linked(events, jet_axes(events), neutrals, offsets, cuts)
     columns = {name: neutrals[name][rows].astype(np.float64) for name in DIRECTION}
     size = size_of(np, columns, cuts.by_angle)
     columns |= {"size": size, "jet": jet, "row": rows}
