@@ -76,6 +76,16 @@ def plot(
             figure.subplots_adjust(*margins, wspace=0.05, hspace=0.07)
 
 
+def headed(figure: Figure, text: str) -> Figure:
+    """A figure of fixed margins, with a line above it that names its sample and cuts."""
+    with styled():
+        figure.subplots_adjust(top=1 - 0.36 / figure.get_figheight())
+        axes = figure.axes[0]
+        line = text.replace("$", r"\$")
+        axes.text(0, 1.015, line, transform=axes.transAxes, size=10, va="bottom", ha="left")
+    return figure
+
+
 def _label_plainly(axis: Axis) -> None:
     axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
     axis.set_major_formatter("{x:g}")

@@ -137,7 +137,7 @@ def test_the_howtos_python_runs_and_tag_writes_the_same_weights(study):
 
 def test_tag_refuses_another_model_and_collision_data(study, tmp_path):
     options = {"calibration": study / "results", "working_points": ["L"]}
-    with pytest.raises(bness.BnessError, match="measured for the model particles-lhc"):
+    with pytest.raises(bness.BnessError, match="measured for the model origin-lhc"):
         bness.tag(
             study / "truth/ttbar.parquet", tmp_path / "out.parquet", model="bness-lhc", **options
         )

@@ -20,7 +20,7 @@ def test_a_delphes_study(data, tmp_path):
     (tmp_path / "ttbar.root").symlink_to(data / "delphes/ttbar_pileup.root")
     assert 0.1 < follow("how-to/delphes.md")["two_tags"] < 0.5
     metrics = json.loads((tmp_path / "report/metrics.json").read_text())
-    assert metrics["particles-lhc"]["auc_light"] > metrics["jetprob"]["auc_light"] > 0.7
+    assert metrics["origin-lhc"]["auc_light"] > metrics["jetprob"]["auc_light"] > 0.7
     assert "BTag" in metrics
     assert (tmp_path / "btagging.tcl").read_text().count("add EfficiencyFormula") == 3
 
@@ -45,7 +45,7 @@ def test_an_fcc_study(data, tmp_path):
 
 def test_a_coffea_processor(data, tmp_path):
     counts = json.loads((data / "reference/calibration.json").read_text())["inputs"]
-    counts |= {"model": "particles-lhc", "working_point": "70"}
+    counts |= {"model": "origin-lhc", "working_point": "70"}
     (tmp_path / "counts.json").write_text(json.dumps(counts))
     bness.calibrate_counts(tmp_path / "counts.json", tmp_path / "calibration")
     (tmp_path / "pfnano.root").symlink_to(data / "cms/pfnano_2020.root")

@@ -59,7 +59,7 @@ def test_a_first_file_without_jets_does_not_choose_the_model(data, tmp_path):
     empty["jets"] = empty.jets[:, :0]
     bness.write(empty, tmp_path / "a.parquet")
     bness.write(events, tmp_path / "b.parquet")
-    assert bness.tag(tmp_path / "*.parquet", f"{tmp_path}/tags/").model == "particles-ee"
+    assert bness.tag(tmp_path / "*.parquet", f"{tmp_path}/tags/").model == "origin-ee"
 
 
 @pytest.mark.parametrize(
@@ -75,7 +75,7 @@ def test_a_preset_for_other_beams_is_refused(data, run, tmp_path, name, preset, 
 def test_jets_of_an_unknown_kind_are_said_to_be_taken_as_narrow(plain, caplog):
     events = ak.Array(plain[:3].layout, attrs={})
     events["jets"] = events.jets[:, :1]
-    assert bness.tag(events).model == "particles-lhc"
+    assert bness.tag(events).model == "origin-lhc"
     assert "narrow jets are assumed" in caplog.text
 
 

@@ -61,11 +61,11 @@ def assert_tagged_well(path, card, collection, smear, min_jets=MIN_JETS):
     jets = ak.flatten(result.jets)
     jets = jets[(jets.pt > 20) & (abs(jets.eta) < 2.5)]
     if collider in PARTONS:
-        model = "particles-ee"
+        model = "origin-ee"
     elif re.search("Fat|AK8|08|15", collection):
         model = "particles-boosted"
     else:
-        model = "particles-lhc"
+        model = "origin-lhc"
     assert result.model == model, collection
 
     if model == "particles-boosted":

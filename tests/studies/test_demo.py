@@ -18,5 +18,5 @@ def test_the_demo_states_no_error_that_rests_on_a_few_jets(tmp_path):
     assert "One tagged jet" in report
     assert report.count('src="') == report.count('src="data:image/png') >= 4
     metrics = json.loads((tmp_path / "metrics.json").read_text())
-    assert metrics["particles-lhc"]["auc_light"] == pytest.approx(0.97, abs=0.02)
+    assert metrics["origin-lhc"]["auc_light"] == pytest.approx(0.97, abs=0.02)
     assert pq.read_metadata(tmp_path / "jets.parquet").num_rows > 4000

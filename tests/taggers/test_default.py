@@ -22,9 +22,9 @@ def test_the_kind_of_jets_comes_from_the_file(data, name, kind):
 
 
 def test_narrow_jets_and_jets_of_an_unknown_kind_get_particles_lhc(data, demo_file):
-    assert bness.load_model().name == "particles-lhc"
+    assert bness.load_model().name == "origin-lhc"
     for path in (data / "delphes/ttbar_pf.root", data / "delphes/ttbar.root", demo_file):
-        assert bness.tag(first(path)).model == "particles-lhc"
+        assert bness.tag(first(path)).model == "origin-lhc"
 
 
 def test_wide_cones_are_told_apart_by_where_their_jets_point(data):
@@ -34,7 +34,7 @@ def test_wide_cones_are_told_apart_by_where_their_jets_point(data):
 
 
 @pytest.mark.parametrize(
-    ("name", "model"), [("higgs_idea", "particles-ee"), ("boosted", "particles-boosted")]
+    ("name", "model"), [("higgs_idea", "origin-ee"), ("boosted", "particles-boosted")]
 )
 def test_a_command_takes_the_model_for_its_jets_and_says_so(data, caplog, name, model):
     events = first(data / f"delphes/{name}.root")
@@ -47,7 +47,7 @@ def test_weights_for_any_score_are_those_of_the_model_that_tags(data, tmp_path):
     events, factors = first(data / "delphes/higgs_idea.root"), tmp_path / "factors.toml"
     factors.write_text("b.error = 0.1\ncharm.error = 0.1\nlight.error = 0.1")
     chosen, named = (
-        bness.event_weights(events, factors, model=model)["up"] for model in (None, "particles-ee")
+        bness.event_weights(events, factors, model=model)["up"] for model in (None, "origin-ee")
     )
     np.testing.assert_array_equal(chosen, named)
 

@@ -191,4 +191,4 @@ def test_scored_lists_of_jets_get_the_cuts_of_the_model_that_suits_them():
     fields = {"pt": [[45.0]], "eta": [[0.0]], "phi": [[0.0]], "flavour": [[5]]}
     events = bness.from_arrays(fields, jet_algorithm="durham")
     maps = bness.efficiency_maps(ak.with_field(events.jets, 1.0, "score"))
-    assert maps.cuts == bness.load_model("particles-ee").cuts
+    assert maps.cuts == bness.load_model("origin-ee").cuts

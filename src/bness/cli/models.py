@@ -90,17 +90,18 @@ def register(app: typer.Typer) -> None:
     ) -> None:
         """List the shipped models, or show one model's card."""
         from bness.taggers.model_file import read_model_file
-        from bness.taggers.registry import DEFAULT_MODEL, load_model, shipped_models
+        from bness.taggers.registry import DEFAULT_MODEL, PURPOSES, load_model, shipped_models
 
         if model is not None or inputs:
             (_print_inputs if inputs else _print_model)(load_model(model or DEFAULT_MODEL))
             return
-        cards = {name: read_model_file(path).card for name, path in shipped_models().items()}
+        files = shipped_models()
         rows = [
-            (f"{name} (default)" if name == DEFAULT_MODEL else name, card.kind, card.summary)
-            for name, card in cards.items()
+            (name, purpose, read_model_file(files[name]).card.summary)
+            for purpose, names in PURPOSES.items()
+            for name in names
         ]
-        print_table(("model", "kind", "summary"), rows)
+        print_table(("model", "purpose", "summary"), rows)
 
     @app.command()
     @shared_options

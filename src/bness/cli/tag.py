@@ -13,6 +13,9 @@ from bness.support.runner import Runner
 if TYPE_CHECKING:
     from bness.io.options import ReadOptions
 
+_OUTPUT = "The form of the output"
+_WEIGHTS = "Event weights"
+
 
 def register(app: typer.Typer) -> None:
     @app.command()
@@ -41,17 +44,33 @@ def register(app: typer.Typer) -> None:
         cut: Cuts = None,
         format: Annotated[
             str | None,
-            typer.Option(metavar="KIND", help="The format in a folder: parquet, root, h5 or csv."),
+            typer.Option(
+                metavar="KIND",
+                help="The format in a folder: parquet, root, h5 or csv.",
+                rich_help_panel=_OUTPUT,
+            ),
         ] = None,
         per_track: Annotated[
-            bool, typer.Option("--per-track", help="Add the results for each track.")
+            bool,
+            typer.Option(
+                "--per-track", help="Add the results for each track.", rich_help_panel=_OUTPUT
+            ),
         ] = False,
         friend: Annotated[
-            bool, typer.Option("--friend", help="Write a ROOT tree with an entry for each event.")
+            bool,
+            typer.Option(
+                "--friend",
+                help="Write a ROOT tree with an entry for each event.",
+                rich_help_panel=_OUTPUT,
+            ),
         ] = False,
         into_delphes: Annotated[
             bool,
-            typer.Option("--into-delphes", help="Write a copy of a Delphes file with BTag filled."),
+            typer.Option(
+                "--into-delphes",
+                help="Write a copy of a Delphes file with BTag filled.",
+                rich_help_panel=_OUTPUT,
+            ),
         ] = False,
         calibration: Annotated[
             Path | None,
@@ -59,27 +78,48 @@ def register(app: typer.Typer) -> None:
                 metavar="PATH",
                 help="Add event weights from a calibration's folder, an official correctionlib "
                 "file, or a TOML file of assumed factors.",
+                rich_help_panel=_WEIGHTS,
             ),
         ] = None,
         correction: Annotated[
             str | None,
-            typer.Option(metavar="NAME", help="The tagger in an official file, such as deepJet."),
+            typer.Option(
+                metavar="NAME",
+                help="The tagger in an official file, such as deepJet.",
+                rich_help_panel=_WEIGHTS,
+            ),
         ] = None,
         working_point: Annotated[
             list[str] | None,
             typer.Option(
                 metavar="NAME",
                 help="A point to weigh or to truth-tag, or for the next bit of a Delphes copy.",
+                rich_help_panel=_WEIGHTS,
             ),
         ] = None,
         shape: Annotated[
-            bool, typer.Option("--shape", help="Add the weight for the score's whole distribution.")
+            bool,
+            typer.Option(
+                "--shape",
+                help="Add the weight for the score's whole distribution.",
+                rich_help_panel=_WEIGHTS,
+            ),
         ] = False,
         truth_tag: Annotated[
-            int | None, typer.Option(metavar="N", help="Add each event's chance of N or more tags.")
+            int | None,
+            typer.Option(
+                metavar="N",
+                help="Add each event's chance of N or more tags.",
+                rich_help_panel=_WEIGHTS,
+            ),
         ] = None,
         seed: Annotated[
-            int, typer.Option(metavar="N", help="Seeds the draw of the truth-tagged jets.")
+            int,
+            typer.Option(
+                metavar="N",
+                help="Seeds the draw of the truth-tagged jets.",
+                rich_help_panel=_WEIGHTS,
+            ),
         ] = 0,
         overwrite: Overwrite = False,
         *,

@@ -72,7 +72,7 @@ def demo(
 
     >>> import bness
     >>> list(bness.demo())
-    ['particles-lhc', 'bness-lhc']
+    ['origin-lhc', 'bness-lhc']
     """
     if output is None:
         return evaluate(demo_sample(), models=MODELS, runner=runner)

@@ -78,6 +78,34 @@ def _serve_parent() -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
+@contextmanager
+def process_pool(size: int) -> Iterator[Callable[[], ProcessPoolExecutor]]:
+    """Gives a pool when it is first called. Its processes end with the block, idle or not."""
+    others = set(multiprocessing.active_children())
+    pools: list[ProcessPoolExecutor] = []
+
+    def pool() -> ProcessPoolExecutor:
+        if not pools:
+            pools.append(
+                ProcessPoolExecutor(size, multiprocessing.get_context("spawn"), _serve_parent)
+            )
+        return pools[0]
+
+    try:
+        yield pool
+    except BrokenExecutor as error:
+        raise BnessError(
+            "A worker process died. If memory ran out, use fewer ",
+            Option("workers", record="Runner"),
+            ".",
+        ) from error
+    finally:
+        for worker in set(multiprocessing.active_children()) - others:
+            worker.kill()
+        for started in pools:
+            started.shutdown(cancel_futures=True)
+
+
 def _for_caller(is_command_line: bool, function: Callable[[T], R], task: T) -> R:
     """A worker's messages name options as its caller types them."""
     token = on_command_line.set(is_command_line)
@@ -188,7 +216,11 @@ class Runner:
     [1, 2]
     """
 
-    workers: int = declare(1, "How many processes to use on this machine.", metavar="N")
+    workers: int = declare(
+        1,
+        "How many processes to use on this machine. A command takes up to four by itself.",
+        metavar="N",
+    )
     scheduler: str | None = declare(
         None, "Send the work to the workers of this Dask scheduler.", metavar="ADDRESS"
     )
@@ -224,23 +256,8 @@ class Runner:
 
     @contextmanager
     def _pool(self) -> Iterator[Workers]:
-        others = set(multiprocessing.active_children())
-        context = multiprocessing.get_context("spawn")
-        pool = ProcessPoolExecutor(self.workers, context, _serve_parent)
-        try:
-            yield Workers(pool.submit, lambda: self.workers)
-        except BaseException as error:
-            for worker in set(multiprocessing.active_children()) - others:
-                worker.kill()
-            if isinstance(error, BrokenExecutor):
-                raise BnessError(
-                    "A worker process died. If memory ran out, use fewer ",
-                    Option("workers", record="Runner"),
-                    ".",
-                ) from error
-            raise
-        finally:
-            pool.shutdown(cancel_futures=True)
+        with process_pool(self.workers) as pool:
+            yield Workers(pool().submit, lambda: self.workers)
 
     @contextmanager
     def _cluster(self) -> Iterator[Workers]:

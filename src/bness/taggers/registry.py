@@ -14,6 +14,14 @@ from bness.taggers.model_file import ModelFile, read_model_file
 
 DEFAULT_MODEL = "origin-lhc"
 SUFFIX = ".bness"
+PURPOSES = {
+    "default": (DEFAULT_MODEL, "origin-ee", "particles-boosted"),
+    "earlier defaults": ("particles-lhc", "particles-ee", "transformer-lhc"),
+    "CDF's paper": ("bness-lhc", "bness-cdf"),
+    "pixel hits": ("transformer-tev", "jump-cut", "jump-ann", "jump-multicone", "jump-full"),
+    "classic taggers": ("jetprob", "secvtx", "soft-muon", "kit", "roma"),
+}
+"""The shipped models by what they are for, in the order in which they are shown."""
 
 
 @dataclass(frozen=True)

@@ -82,9 +82,7 @@ def smear(
     }
     carried = {name: column[source] for name, column in tracks.items() if name not in _REPLACED}
     counts = np.bincount(particles.event[result.rows], minlength=len(offsets) - 1)
-    return Smeared(
-        carried | measured, offsets_of(counts), source, _description(tracks, detector, has_losses)
-    )
+    return Smeared(carried | measured, offsets_of(counts), source, _description(tracks, detector))
 
 
 def _unknowable(tracks: Columns) -> set[str]:
@@ -154,23 +152,18 @@ def _has_births(tracks: Columns) -> bool:
     return tracks.keys() >= set(BIRTH)
 
 
-def _description(tracks: Columns, detector: Detector, has_losses: bool) -> str:
-    start = f"The file's true tracks were smeared by the tracker of the detector {detector.name}"
+def _description(tracks: Columns, detector: Detector) -> str:
+    start = f"Its true tracks were smeared by the tracker of the detector {detector.name}"
     if tracker_of(detector).ideal:
         return f"{start}, which is ideal: each has a prompt track's errors, wherever it was born."
-    lacking = ["neutrals are not read, so those that convert or interact are made up"]
-    if has_losses:
-        lacking.append("the file's own tracking efficiency stands in for absorption in material")
+    lacking = []
     if detector.beams.pileup:
         lacking.append("pile-up adds hits but no tracks")
     if not _has_births(tracks):
-        lacking.append("production points are missing, and are inferred from where tracks cross")
+        lacking.append("production points are missing, and are inferred")
     if "pdg" not in tracks:
-        lacking.append("species are missing, so a track that is not flagged counts as a pion")
-    return (
-        f"{start}, with hits by production radius, lost and merged tracks, interactions in "
-        f"material, tails and fakes. The file's content sets limits: {'; '.join(lacking)}."
-    )
+        lacking.append("species are missing, so hadrons count as pions")
+    return "; ".join([start, *lacking]) + "."
 
 
 @kernel

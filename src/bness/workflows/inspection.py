@@ -33,7 +33,8 @@ from bness.support.options import Option
 from bness.support.outputs import NEW_FILE
 from bness.support.public import public
 from bness.support.runner import Runner
-from bness.taggers.registry import load_model, shipped_models
+from bness.taggers.default import DEFAULT_MODELS
+from bness.taggers.registry import PURPOSES, load_model, shipped_models
 
 _SAMPLE_EVENTS = 200
 """These show which fields a file fills."""
@@ -58,6 +59,7 @@ class Inspection:
         faults: Why other commands would refuse it, with the remedy.
         models: For each shipped model, None if it can run, and else what stands in the way.
         draft: For an unknown format, a map as TOML. All else is then as that map reads the file.
+        default_model: The model that commands take for its kind of jet.
 
     >>> import bness
     >>> bness.Inspection("a.root", faults=["holds no events."])
@@ -79,10 +81,24 @@ class Inspection:
     faults: list[str] = field(default_factory=list)
     models: dict[str, str | None] = field(default_factory=dict)
     draft: str | None = None
+    default_model: str | None = None
 
     def _model_rows(self) -> Iterator[tuple[str, str]]:
         if able := [name for name, obstacle in self.models.items() if obstacle is None]:
-            yield "models", ", ".join(able) + (" (once the fault is mended)" if self.faults else "")
+            proviso = " (once the fault is mended)" if self.faults else ""
+            if self.default_model in able:
+                able.remove(self.default_model)
+                yield "default model", self.default_model + proviso
+            groups = {
+                "other defaults" if purpose == "default" else purpose: [
+                    k for k in names if k in able
+                ]
+                for purpose, names in PURPOSES.items()
+            }
+            listed = (
+                f"{purpose}: {', '.join(names)}" for purpose, names in groups.items() if names
+            )
+            yield "models", "; ".join(listed) + proviso
         elif self.models:
             yield (
                 "models",
@@ -168,6 +184,7 @@ def _describe(inspection: Inspection, source: Source) -> Events:
     if "field" in events.fields:
         inspection.conventions["field"] = f"{events['field', 0]:g} T"
     inspection.conventions["setting"] = str(source.setting)
+    inspection.default_model = DEFAULT_MODELS[source.setting.assumed_jets]
     if metadata.labels:
         inspection.conventions["labels"] = metadata.labels
     of_events = [name for name in events.fields if not events[name].fields and name != "entry"]

@@ -43,7 +43,7 @@ def test_the_shipped_charm_points_hold_on_another_simulation(events):
     rates = bness.tag(events, signal="charm").points["50"].rates
     assert rates["charm"].value == pytest.approx(0.5, abs=0.15)
     assert max(rates["b"].value, rates["light"].value) < 0.03
-    carried = bness.evaluate(events, signal="charm")["particles-ee"].model_working_points
+    carried = bness.evaluate(events, signal="charm")["origin-ee"].model_working_points
     assert {point.name: point.rates["charm"].value for point in carried}["50"] == pytest.approx(
         rates["charm"].value
     )

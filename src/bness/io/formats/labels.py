@@ -21,9 +21,7 @@ def parton_label_advice(definitions: Iterable[str | None]) -> str | None:
     if not any(PARTON_LABELS in (definition or "") for definition in definitions):
         return None
     return (
-        "These labels are Delphes' Flavor. In the stock cards that goes by partons, and about 8% "
-        "of the b jets of top quarks then hold no B hadron. So a point seems less efficient than "
-        "by hadron labels, and one that is placed on them is too loose. A file with the whole "
+        "Delphes' Flavor goes by partons, which makes points seem less efficient. A file with the "
         "branch Particle gets hadron labels."
     )
 

@@ -84,7 +84,7 @@ def write_evaluation(result: Evaluation, folder: Path, page: Page) -> None:
 
     def add(figures: Iterator[tuple[str, Drawing, str]]) -> None:
         for name, drawing, caption in figures:
-            page.figure(drawing.figure, f"{caption} ({FIGURES}/{name}.pdf)")
+            page.figure(drawing.headed(result.heading).figure, f"{caption} ({FIGURES}/{name}.pdf)")
             drawing.save(folder / FIGURES, name, caption, [result.sample, *result.first.notes])
 
     _add_sample(page, result)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import cycle
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -18,7 +18,16 @@ from bness.performance.classes import ALL, FLIPPED
 from bness.performance.efficiency import FEW_JETS
 from bness.performance.evaluation import EDGES, ScoresByClass
 from bness.performance.metrics import PointMetrics
-from bness.plot_style import COLOURS, ETA_LABEL, FLAVOUR_COLOURS, PT_LABEL, log_x, plain, plot
+from bness.plot_style import (
+    COLOURS,
+    ETA_LABEL,
+    FLAVOUR_COLOURS,
+    PT_LABEL,
+    headed,
+    log_x,
+    plain,
+    plot,
+)
 from bness.report.evaluation.curves import Curve, rate_curve, rejection_curve, rejection_ratio
 from bness.report.page import save_figure
 
@@ -33,6 +42,10 @@ class Drawing:
 
     figure: Figure
     panels: Mapping[str, Sequence[Curve]]
+
+    def headed(self, text: str) -> Self:
+        headed(self.figure, text)
+        return self
 
     def save(self, folder: Path, name: str, caption: str, notes: Sequence[str]) -> None:
         """Write ``NAME.pdf`` and ``NAME.json``."""
@@ -124,7 +137,9 @@ def rejection(
                 ratios.append(rejection_ratio(curve, curves[reference]))
                 _band(below, ratios[-1], colour)
         top = max([5.0, *(curve.y.max() for curve in curves.values() if len(curve.y))])
-        main.set(ylim=(1, 4 * top), xlim=(0, 1), ylabel=f"Rejection of {title_of(background)}")
+        start = min([0.9, *(curve.x.min() for curve in curves.values() if len(curve.x))])
+        main.set_xlim(max(np.floor(10 * start - 0.2) / 10, 0), 1)
+        main.set(ylim=(1, 2 * top), ylabel=f"Rejection of {title_of(background)}")
         main.set_yscale("log")
     return Drawing(figure, {"rejection against efficiency": [*curves.values()], "ratio": ratios})
 
@@ -145,7 +160,8 @@ def rates_against_pt(
             if name in curves and reference in curves:
                 ratios.append(curves[name].over(curves[reference]))
                 _bars(below, ratios[-1], colour)
-        main.set(ylabel=f"Tag rate of {title_of(kind)}", ylim=(0, 1.5 * main.get_ylim()[1]))
+        top = min(1.5 * main.get_ylim()[1], 1)
+        main.set(ylabel=f"Tag rate of {title_of(kind)}", ylim=(0, top))
         if any(len(curve.x) for curve in curves.values()):
             log_x(below)
     return Drawing(figure, {"tag rate against pt": [*curves.values()], "ratio": ratios})
@@ -207,10 +223,10 @@ def trends(scores: ScoresByClass, cut: float, signal: str) -> Drawing:
                     curves[variable].append(curve)
                 axes.grid(alpha=0.4)
             if label == others:
-                row[0].set(ylabel=label, ylim=(1e-4, 9), yscale="log")
+                row[0].set(ylabel=label, ylim=(1e-4, 1), yscale="log")
             else:
-                row[0].set(ylabel=label, ylim=(0, 1.2))
-            row[1].legend(ncols=4, loc="upper center", columnspacing=0.6, handletextpad=0.3)
+                row[0].set(ylabel=label, ylim=(0, 1))
+            row[1].legend(ncols=4, loc="best", columnspacing=0.6, handletextpad=0.3)
         for axes, variable in zip(panels[-1], _EDGES, strict=True):
             axes.set_xlabel(_AXIS_LABELS[variable])
         if any(len(curve.x) for curve in curves["pt"]):
@@ -228,8 +244,8 @@ def rates_at_points(name: str, points: Sequence[PointMetrics]) -> Figure:
             _bars(axes, Curve(title_of(kind), np.arange(len(rates)), *columns), colour_of(kind))
         axes.set_xticks(range(len(points)), [plain(point.name) for point in points])
         axes.set(xlabel=f"Working point of {plain(name)}", ylabel="Tag rate", yscale="log")
-        axes.set_ylim(top=5)
+        axes.set_ylim(top=1)
         axes.tick_params("x", which="minor", length=0)
         axes.grid(alpha=0.4)
-        axes.legend(ncols=3, loc="upper center", columnspacing=1)
+        axes.legend(loc="lower left")
     return figure

@@ -52,6 +52,8 @@ class Evaluation(Displayed, Mapping[str, Metrics]):
     """The score that ratio panels divide by. A single score has none."""
     outputs: Sequence[Path] = field(default_factory=list)
     """The files that were written."""
+    heading: str = ""
+    """The sample and the cuts, as each plot names them."""
 
     def __getitem__(self, name: str) -> Metrics:
         return self.metrics[name]
@@ -126,13 +128,14 @@ class Evaluation(Displayed, Mapping[str, Metrics]):
 
         if background is None and not self.backgrounds:
             return self.plot_scores()
-        return plots.rejection(
+        drawing = plots.rejection(
             self.scores,
             {name: metrics.yes_or_no for name, metrics in self.items()},
             self.first.signal,
             _chosen(background, self.backgrounds, "background"),
             self.reference if reference is None else _chosen(reference, self, "score"),
-        ).figure
+        )
+        return drawing.headed(self.heading).figure
 
     def plot_scores(self, score: str | None = None) -> "Figure":
         """A score's distribution in each class.
@@ -143,7 +146,7 @@ class Evaluation(Displayed, Mapping[str, Metrics]):
         from bness.report.evaluation import plots
 
         score = _chosen(score, self, "score")
-        return plots.distributions(score, self.scores[score]).figure
+        return plots.distributions(score, self.scores[score]).headed(self.heading).figure
 
     def plot_rates(self, score: str | None = None, point: str | None = None) -> "Figure":
         """Each class's rate at a working point, against pT and eta.
@@ -155,7 +158,8 @@ class Evaluation(Displayed, Mapping[str, Metrics]):
         from bness.report.evaluation import plots
 
         scores = self.scores[_chosen(score, self, "score")]
-        return plots.trends(scores, self.point(score, point).cut, self.first.signal).figure
+        drawing = plots.trends(scores, self.point(score, point).cut, self.first.signal)
+        return drawing.headed(self.heading).figure
 
     def points_table(self, points: Iterable[tuple[str, PointMetrics]]) -> TextTable:
         """A row for each of some scores' points."""

@@ -14,6 +14,7 @@ from bness.reco.clustering import Algorithm, cluster
 from bness.reco.helix import wrap
 from bness.simulation.generators.processes import MINIMUM_BIAS
 from bness.simulation.generators.pythia import generate
+from bness.simulation.kept import kept_library
 from bness.support.arrays import Array, offsets_of, parents_of
 from bness.support.errors import BnessError
 from bness.tracking.charged import Charged, in_flight
@@ -21,6 +22,7 @@ from bness.tracking.dice import Dice
 from bness.tracking.material import through_material
 
 LIBRARY_EVENTS = 1000
+_OF_PARTICLES = ("offsets", "pdg", "final", "mother", "momentum", "position")
 _JET_THRESHOLD_SHARE = 1 / 3
 """Jets start this far below the threshold, since the other collisions push some over it."""
 
@@ -66,7 +68,12 @@ def collision_points(beams: Beams, count: int, rng: np.random.Generator) -> Arra
 
 @lru_cache(maxsize=4)
 def _library(beams: Beams) -> Particles:
-    return generate(MINIMUM_BIAS, beams, LIBRARY_EVENTS, np.random.default_rng(0)).particles
+    def simulated() -> Columns:
+        generated = generate(MINIMUM_BIAS, beams, LIBRARY_EVENTS, np.random.default_rng(0))
+        return {name: getattr(generated.particles, name) for name in _OF_PARTICLES}
+
+    arrays = kept_library([beams.model_dump()], LIBRARY_EVENTS, simulated)
+    return Particles(**arrays, new_charges={})
 
 
 @lru_cache(maxsize=4)

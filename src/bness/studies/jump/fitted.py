@@ -81,7 +81,7 @@ DIJETS = {
 """The two tests have the same collisions."""
 
 
-def dijets_of(files: list[Path], models: dict[str, Tagger], **counting: object) -> JumpJets:
+def dijets_of(files: list[Path], models: dict[str, Tagger], **counting: Any) -> JumpJets:
     """The jets in the study's range of pT. Each flavour comes from its own run."""
     jets = JumpJets.of([[path] for path in files], models, **counting)
     is_wanted = jets["flavour"] == np.array(list(_PROCESSES))[jets["run"]]
@@ -159,7 +159,9 @@ class Comparison:
         """The light rejections, and the factors by which the hits raise the tracks' rejections."""
 
         def row(jets: JumpJets) -> dict[str, Measured]:
-            figures = {reads: partial(_rejection, reads, efficiency) for reads in READS}
+            figures: dict[str, partial[float]] = {
+                reads: partial(_rejection, reads, efficiency) for reads in READS
+            }
             figures["gain from hits"] = partial(_gain, efficiency, "light")
             figures["that against charm"] = partial(_gain, efficiency, "all charm")
             return {name: jets.over_seeds(figure) for name, figure in figures.items()}

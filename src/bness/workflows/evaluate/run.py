@@ -38,6 +38,7 @@ from bness.workflows.evaluate.targets import estimators_of, has_column
 
 Models: TypeAlias = Sequence[Tagger | PathLike] | Tagger | PathLike
 
+_LONGEST_NAME = 30
 _FIGURES = {
     f"figures/{stem}-*.{suffix}": kind
     for stem in ("rejection", "pt", "scores", "rates")
@@ -141,6 +142,12 @@ def metrics_of(
         fingerprint=scorer.score.fingerprint,
         jets_out_of_range=sums.out_of_range[name] if scorer.tagger else None,
     )
+
+
+def _heading(inputs: Sequence[Input], acceptance: Acceptance) -> str:
+    name = Path(describe(inputs[:1])).name[-_LONGEST_NAME:]
+    others = f" and {len(inputs) - 1:,} more" if len(inputs) > 1 else ""
+    return f"{name}{others}: {acceptance}"
 
 
 def _sample(inputs: Sequence[Input], read: ReadLog, acceptance: Acceptance, labelled: bool) -> str:
@@ -262,6 +269,7 @@ def evaluate(
             metrics={name: metrics_of(name, sums, comparison, asked, read) for name in names},
             scores=shown,
             sample=_sample(files, read, comparison.acceptance, shown[names[0]].labelled),
+            heading=_heading(files, comparison.acceptance),
             reference=(reference or names[0]) if len(names) > 1 else None,
         )
 

@@ -157,7 +157,8 @@ class Tagging(Displayed):
         passing = {k.removeprefix("pass_"): n for k, n in counts.items() if k.startswith("pass_")}
         if passing:
             yield f"Passing: {', '.join(f'{n:,} at {name}' for name, n in passing.items())}."
-        yield from (f"{text}: {counts[name]:,}." for name, text in _REMARKS.items() if counts[name])
+        if remarks := [f"{text}: {counts[k]:,}." for k, text in _REMARKS.items() if counts[k]]:
+            yield " ".join(remarks)
         if self.points:
             yield f"Reached on the labelled jets with {Acceptance()}:"
             yield points_table(list(self.points.values()))
