@@ -55,7 +55,7 @@ def test_this_process_and_a_helper_share_the_tasks_and_keep_their_order():
 
 
 def test_two_tasks_start_no_helper(monkeypatch):
-    monkeypatch.delattr("bness.support.runner.ProcessPoolExecutor")
+    monkeypatch.setattr("bness.support.runner.ProcessPoolExecutor", None)
     assert list(OnAllowedCores(4).map(slowly, range(2))) == [(0, os.getpid()), (1, os.getpid())]
 
 
