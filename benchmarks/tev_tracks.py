@@ -3,7 +3,7 @@
     python benchmarks/tev_tracks.py [DETECTOR]
 
 The default is pixel-full, through Geant4, with parametric tracks and with ACTS's, for
-docs/results/jump-paper.md. A detector without pixels goes through the fast engine, as lhc does for
+docs/guide/geant4.md. A detector without pixels goes through the fast engine, as lhc does for
 docs/results/realism.md.
 """
 

@@ -23,6 +23,8 @@ autodoc_typehints_description_target = "documented_params"
 python_use_unqualified_type_names = True
 copybutton_exclude = ".linenos, .gp, .go"
 
+IN_THE_REPOSITORY = r"\[([^\]]*)\]\((?:\.\./)+(benchmarks/[^)#]*)[^)]*\)"
+"""A link to a page that the site does not have."""
 CLASSES_THAT_USERS_MAKE = {"bness.JetClass", "bness.ReadOptions", "bness.Runner"}
 METHODS_FOR_USERS = (
     "plot.*|.*histogram|point|table|save|read|changed|score|details|judge|flipped|stored|for_signal"
@@ -70,6 +72,7 @@ def complete(sphinx, page, source):
     """Link each `bness.NAME` to its reference, and add a page's generated part."""
     public = rf"(?<!\[)`bness\.({'|'.join(bness.__all__)})`"
     text = re.sub(public, r"{py:obj}\g<0>", source[0])
+    text = re.sub(IN_THE_REPOSITORY, r"\1 (`\2`)", text)
     added = {"index": sidebar(text), "reference/commands": commands(), "reference/python": python()}
     source[0] = "\n\n".join([text, *added.get(page, ())])
 

@@ -6,10 +6,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numba
+import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
 import bness
+from bness.reco import jit
 
 HITS = Path(__file__).parents[1] / "released" / "7db1afd" / "hits.parquet"
 
@@ -58,3 +61,11 @@ def test_our_own_processes_start_without_scipys_linear_algebra_and_can_still_use
     env = os.environ | {"BNESS_OWNS_PROCESS": "1"}
     done = subprocess.run([sys.executable, "-c", program], env=env, capture_output=True, check=True)
     assert float(done.stdout) == 6
+
+
+def test_numba_still_honours_the_switch_for_kernels_that_make_no_array():
+    def made(size):
+        return np.zeros(size)
+
+    with pytest.raises(Exception, match="NRT|Only accept returning of array passed"):
+        numba.njit(made, **jit._NO_ARRAYS)(3)

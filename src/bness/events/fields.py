@@ -9,7 +9,7 @@ import numpy as np
 HELIX = ("d0", "phi", "qpt", "z0", "cot")
 """Perigee parameters in the order of every covariance: qpt is charge / pT, cot is sinh(eta)."""
 HIT_COUNTS = ("shared_hits", "missing_hits", "missing_inner_hits")
-"""What tracks of the Geant4 engine record beside their hits."""
+"""Further columns of the Geant4 engine's tracks. Maps may give columns of these names too."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,6 @@ FIELDS: dict[str, dict[str, Field]] = {
         "muon": Field(),
         "electron": Field(np.bool_),
         "silicon_hits": Field(np.int8),
-        **{name: Field(np.int8) for name in HIT_COUNTS},
         "jet_id": Field(np.int16),
         "dndx": Field(unit="1/mm", tells_species=True),
         "beta": Field(tells_species=True),

@@ -1,6 +1,6 @@
 """The event model: an Awkward array with a record for each event, in GeV, mm and tesla.
 
-`docs/events.md` defines every field. Tracks are perigee parameters about the primary vertex,
+`docs/reference/events.md` has every field. Tracks are perigee parameters about the primary vertex,
 with d0 = -x sin(phi) + y cos(phi) at closest approach. What holds for a whole file (its name,
 the label definition, the detector) is in the array's ``attrs``, which follow it through slices.
 """

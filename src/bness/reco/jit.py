@@ -19,7 +19,10 @@ F = TypeVar("F", bound=Callable[..., Any])
 _REORDERED_SUMS = {"reassoc", "contract", "arcp", "nsz"}
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _NO_ARRAYS = {"_nrt": False}
-"""A function that makes no array needs no code to count references, and compiles sooner."""
+"""A function that makes no array needs no code to count references, and compiles sooner.
+
+The option is private, so a test watches it.
+"""
 _BLAS = "scipy.linalg.cython_blas"
 
 

@@ -349,6 +349,14 @@ def test_a_column_that_holds_the_map_s_truth_is_known_as_truth(ntuple, its_map, 
     assert read(ntuple, content, tmp_path).attrs["truth_columns"] == ["jets.kind"]
 
 
+def test_a_column_may_have_the_name_in_the_manual_s_example():
+    tracks = {"pt": [[9.0]], "eta": 0.0, "phi": 0.0, "charge": 1, "d0": 0.0, "z0": 0.0}
+    tracks |= {"d0_err": 0.02, "z0_err": 0.05, "shared_hits": [[0.5]]}
+    jets = {"pt": [20.0], "eta": 0.0, "phi": 0.0}
+    events = bness.from_arrays(jets, tracks, field=2.0, columns=["tracks.shared_hits"])
+    assert events.tracks.shared_hits.tolist() == [[0.5]]
+
+
 def test_neutrals_keep_further_columns():
     neutrals = {
         "pt": [[9.0, 5.0]],

@@ -16,7 +16,7 @@ TRACKS = 3
 
 
 def toy_file(detector, folder, seed, size=900):
-    events = toy_sample(size, seed, detector)
+    events = toy_sample(size, seed, detector, noise=4)
     events["jets", "pt"] = events.jets.pt + 150
     events["hits", "eta"] = events.jets.eta[:, 0] + 0.003
     events["hits", "phi"] = 0.003
@@ -55,9 +55,9 @@ def test_the_gain_from_hits_is_large_where_only_the_hits_know(tmp_path, monkeypa
     bness.reproduce("jump-follow-up", tmp_path / "out", quick=True, samples=tmp_path / "samples")
 
     findings = json.loads((tmp_path / "out/numbers.json").read_text())["findings"]
-    answer = findings["fitted tracks at 50%"]["0.5 to 4 TeV"]
-    # A score that knows nothing passes half of the light jets, to 0.02 with 360 of each flavour.
-    assert 1.6 < answer["tracks"]["value"] < 2.6
-    assert answer["gain from hits"]["value"] > 2
-    assert findings["ratios"]["1 to 2 TeV"]["(N4 - N1) / N1"]["value"] > 0.9
+    answer = findings["fitted tracks at 70%"]["0.5 to 4 TeV"]
+    # A score that knows nothing passes 70% of the light jets, to 0.035 with 360 of each flavour.
+    assert 1.2 < answer["tracks"]["value"] < 1.7
+    assert answer["gain from hits"]["value"] > 1.5
+    assert findings["ratios"]["1 to 2 TeV"]["(N4 - N1) / N1"]["value"] > 0.7
     assert (tmp_path / "out/rejection.pdf").exists()

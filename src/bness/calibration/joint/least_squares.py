@@ -1,6 +1,6 @@
 """The statistics of the joint fit: its minimum, its covariance and its goodness.
 
-The symbols are those of `docs/guide/calibration.md`:
+The symbols are those of `docs/reference/calibration.md`:
 
     d    the counts of a term, by cell         x    the parameters
     nu   what the model expects of d           P    their prior covariance

@@ -1,4 +1,4 @@
-"""A selection's TOML file. `docs/guide/selections.md` explains each key."""
+"""A selection's TOML file. `docs/reference/selections.md` explains each key."""
 
 import re
 from typing import Annotated, TypeAlias

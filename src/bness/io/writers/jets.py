@@ -1,4 +1,4 @@
-"""Writes the table of jets that `bness tag` makes. See `docs/guide/outputs.md`."""
+"""Writes the table of jets that `bness tag` makes. See `docs/reference/outputs.md`."""
 
 import csv
 import io

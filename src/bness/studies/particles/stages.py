@@ -51,8 +51,7 @@ STAGED_RECIPES = {
         sample="top quarks, scalars and QCD from Pythia and Herwig, through Delphes' stock cards "
         "and through detectors of our own with wrong errors, tails and stray tracks",
         weak_points="It has seen only parametric detectors. Its working points give their stated "
-        "rates only in the detector that set them. It takes prompt leptons for a sign of "
-        "neutrinos.",
+        "rates only in the detector that set them.",
         trials=("ttbar-pythia", "ttbar-herwig", "above-a-tev", "pileup-200"),
         trial_points={"b": "M"},
     ),
@@ -67,8 +66,7 @@ STAGED_RECIPES = {
         "pole to a muon collider, each file in a detector of its own",
         weak_points="It has seen only parametric detectors. Its classes follow the decay's "
         "partons, so a gluon that splits into b quarks counts as a gluon. It expects the cluster "
-        "counts of IDEA's gas. Its p_ud is too low for real u and d jets, since lone leptons "
-        "were in that class.",
+        "counts of IDEA's gas.",
         trials=("higgs-pythia", "higgs-herwig"),
         trial_points={"b": "M", "charm": "M", "strange": "L", "gluon": "L"},
     ),

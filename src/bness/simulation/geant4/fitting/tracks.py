@@ -100,12 +100,13 @@ def _hit_counts(
     _missing(helices, detector.field, surfaces, has_hit, missing)
     cluster = points.cluster[found.point]
     is_shared = np.bincount(cluster)[cluster] > 1
-    return {
+    counts = {
         "silicon_hits": has_hit[:, surfaces["silicon"] > 0].sum(axis=1),
         "shared_hits": np.bincount(found.track[is_shared], minlength=count),
         "missing_hits": missing[:, 0],
         "missing_inner_hits": missing[:, 1],
     }
+    return {name: column.astype(np.int8) for name, column in counts.items()}
 
 
 def _true_particles(found: Found, points: Points) -> Array:
