@@ -50,10 +50,14 @@ def styled() -> Iterator[None]:
 class _Figure(Figure):
     """A figure that shows itself in a notebook, without pyplot."""
 
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        """With the style's fonts, also when a user saves it."""
+        with styled():
+            super().savefig(*arguments, **options)
+
     def _repr_png_(self) -> bytes:
         image = io.BytesIO()
-        with styled():
-            self.savefig(image, format="png")
+        self.savefig(image, format="png")
         return image.getvalue()
 
 
