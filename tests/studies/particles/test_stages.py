@@ -26,10 +26,10 @@ def small_file(rng):
 @pytest.fixture
 def small_recipe(monkeypatch):
     recipe = replace(STAGED_RECIPES[NAME], settings=SMALL, stages=STAGES, trials=("higgs-pythia",))
-    for name in (recipe.corpus, "higgs-pythia"):
+    for name in (recipe.reference, "higgs-pythia"):
         monkeypatch.setitem(corpus.MAKERS, name, small_file)
-    points = replace(recipes.RECIPES[recipe.corpus], reference=("zh-flavours", "fcc-ee", 1500))
-    monkeypatch.setitem(recipes.RECIPES, recipe.corpus, points)
+    points = replace(recipes.RECIPES[recipe.reference], reference=("zh-flavours", "fcc-ee", 1500))
+    monkeypatch.setitem(recipes.RECIPES, recipe.reference, points)
     monkeypatch.setitem(STAGED_RECIPES, NAME, replace(recipe, trial_points={"b": "M"}))
 
 

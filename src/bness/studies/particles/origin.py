@@ -14,6 +14,7 @@ from typing import Any
 from bness.io.reading import read
 from bness.simulation.fingerprint import REVISION
 from bness.studies.particles.corpus import corpus
+from bness.studies.particles.hard_jets import hard_quark_jets, levelled_in_pt
 from bness.studies.particles.recipes import RECIPES, stream_of, with_reference_points
 from bness.studies.particles.stages import STAGED_RECIPES, StagedRecipe
 from bness.studies.particles.trials import TRIALS
@@ -121,6 +122,9 @@ def remake(name: str, output: Path, *, runner: Runner, samples: Path) -> None:
     recipe = STAGED_RECIPES[name]
     model = after_stages(name, samples, len(recipe.stages), runner)
     model = with_reference_points(model, RECIPES[recipe.reference], samples, runner)
+    if recipe.levelled_in:
+        model = levelled_in_pt(model, hard_quark_jets(recipe.levelled_in, samples, runner))
+        model = with_reference_points(model, RECIPES[recipe.reference], samples, runner)
     described = {
         "sample": recipe.sample,
         "weak_points": recipe.weak_points,

@@ -36,6 +36,8 @@ class StagedRecipe:
     """The working point that they try, for each signal."""
     start: str | None = None
     """The shipped model that gives the first weights."""
+    levelled_in: str | None = None
+    """The detector in which the mistag rate of hard jets is bounded."""
     settings: Mapping[str, Any] = field(default_factory=dict)
     """Those of a network that starts from random weights."""
 
@@ -44,6 +46,7 @@ STAGED_RECIPES = {
     "origin-lhc": StagedRecipe(
         reference="particles-lhc",
         start="particles-lhc",
+        levelled_in="lhc",
         stages=(
             Stage({"particles-lhc": 210}, epochs=11, rate=0.004),
             Stage({"particles-lhc": 210, "particle-flow": 80}, epochs=12, rate=0.006, batches=12),
@@ -51,7 +54,8 @@ STAGED_RECIPES = {
         sample="top quarks, scalars and QCD from Pythia and Herwig, through Delphes' stock cards "
         "and through detectors of our own with wrong errors, tails and stray tracks",
         weak_points="It has seen only parametric detectors. Its working points give their stated "
-        "rates only in the detector that set them.",
+        "rates only in the detector that set them. Its p_b is lowered in hard jets, to bound the "
+        "mistag rate.",
         trials=("ttbar-pythia", "ttbar-herwig", "above-a-tev", "pileup-200"),
         trial_points={"b": "M"},
     ),

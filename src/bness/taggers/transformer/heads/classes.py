@@ -100,7 +100,7 @@ class Classifier(Head):
     inner: InnerClasses = {}
     """The classes that lie inside others, and are summed into them."""
     levels: tuple[Level, ...] = ()
-    """Training fills these in for large-R jets, so that a cut leaves QCD's mass spectrum alone."""
+    """They keep a cut from passing far more of the background at some masses or pTs than others."""
 
     @model_validator(mode="after")
     def _classes_differ(self) -> Self:
