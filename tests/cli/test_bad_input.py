@@ -131,7 +131,7 @@ def test_a_model_with_any_value_in_its_card_loads_or_is_refused(tmp_path_factory
         ("field = 2.0", "field =\xa02.0", r"That line is 'field =\\xa02.0"),
         ("field = 2.0", "field = true", "should be a number"),
         ("efficiency = 0.95", "efficiency = 95", "muons.efficiency"),
-        ("format_version = 2", "format_version = 3", "Upgrade bness"),
+        ("format_version = 2", "format_version = 4", "Upgrade bness"),
     ],
 )
 def test_a_slip_in_a_detector_file_is_named(tmp_path, old, new, cause):

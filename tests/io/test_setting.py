@@ -29,7 +29,8 @@ def first(path, count=60, **reading):
 
 @pytest.mark.parametrize(("name", "reading", "model"), SETTINGS)
 def test_the_default_model_is_that_of_the_beams_and_the_jets(data, name, reading, model):
-    assert bness.tag(first(data / name, 10, **reading)).model == f"particles-{model}"
+    family = "particles" if model == "boosted" else "origin"
+    assert bness.tag(first(data / name, 10, **reading)).model == f"{family}-{model}"
 
 
 def test_a_muon_colliders_wide_b_jets_are_tagged(data, caplog):

@@ -1,5 +1,7 @@
 """Chunks, resuming and options, with the fast engine on cheap Z decays."""
 
+from pathlib import Path
+
 import awkward as ak
 import numpy as np
 import pytest
@@ -137,7 +139,8 @@ def test_the_command_takes_a_pythia_file(run, tmp_path):
 
 
 def test_the_fast_engine_refuses_pixels_that_it_would_ignore():
-    preset = bness.load_detector("pixel-full")
+    """The released preset lists its pixel layers in both tables."""
+    preset = bness.load_detector(Path(__file__).parents[1] / "released/1a8463f/pixel-full.toml")
     assert make_recipe("bb-tev", preset, events=1, engine="fast").engine == "fast"
     edited = preset.changed(pixels={"dead_fraction": 0.9})
     with pytest.raises(bness.BnessError, match=r"ignore the changes to \[pixels\]"):
