@@ -59,6 +59,7 @@ def calibrations(study):
 
 @pytest.mark.parametrize("kind", ["cuts", "categories"])
 def test_each_flavours_true_factor_comes_back_at_every_point(calibrations, closures, kind):
+    """Of two dozen factors, one lies beyond three errors by chance in up to 6% of the samples."""
     calibration = calibrations[kind]
     assert list(calibration.joint.regions) == ["z_plus_jet", "top", "top_dilepton", "w_charm"]
     assert calibration.joint.p_value > 0.01
@@ -68,9 +69,9 @@ def test_each_flavours_true_factor_comes_back_at_every_point(calibrations, closu
             print(name, flavour, true, fitted)
             width = fitted.error / fitted.value
             if width < 0.3 or true == 0:
-                assert abs(fitted.value - true) < 2.5 * fitted.error
+                assert abs(fitted.value - true) < 3 * fitted.error
             else:  # A wide error holds in the logarithm.
-                assert abs(np.log(fitted.value / true)) < 2.5 * width
+                assert abs(np.log(fitted.value / true)) < 3 * width
     b = calibration.working_points["70" if kind == "cuts" else "b70"].methods["joint"].b
     assert b.value < 1 - 4 * b.error
 
