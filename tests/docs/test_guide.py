@@ -1,7 +1,9 @@
-"""The Python examples of the pages on tagging, evaluating and working points."""
+"""The examples of the pages on tagging, evaluating, working points and detectors."""
+
+import json
 
 import pytest
-from layouts import blocks
+from layouts import blocks, follow
 
 
 def run_example(page):
@@ -30,3 +32,11 @@ def test_the_example_of_tag():
 def test_the_example_of_scan():
     differences = run_example("guide/scan.md")["result"].differences["AUC against charm"]
     assert [one.paired_error > 0 for one in differences.values()] == [False, True]
+
+
+def test_the_how_to_finds_that_a_first_layer_further_out_tags_worse(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    follow("how-to/detector.md")
+    *_, outermost = json.loads((tmp_path / "radius/metrics.json").read_text()).values()
+    area = outermost["differences"]["AUC against light"]
+    assert area["difference"] < -area["paired_error"]

@@ -67,5 +67,5 @@ def test_numba_still_honours_the_switch_for_kernels_that_make_no_array():
     def made(size):
         return np.zeros(size)
 
-    with pytest.raises(Exception, match="NRT|Only accept returning of array passed"):
+    with pytest.raises(Exception, match=r"NRT|Only accept returning of array passed"):
         numba.njit(made, **jit._NO_ARRAYS)(3)

@@ -53,7 +53,7 @@ def test_weights_for_any_score_are_those_of_the_model_that_tags(data, tmp_path):
 
 
 def test_a_file_gives_the_same_choice_as_its_events(data):
-    assert bness.points(data / "delphes/higgs_idea.root").model.card.kind == "particles"
+    assert bness.points(data / "delphes/higgs_idea.root").model.card.kind == "origin"
 
 
 def test_a_model_names_the_right_one_for_other_jets(data, caplog):

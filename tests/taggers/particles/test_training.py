@@ -56,6 +56,6 @@ def test_fine_tuning_the_default_on_few_events_keeps_its_rejection(data):
         return np.sum(other[:, None] >= np.quantile(b, [0.35, 0.3, 0.23, 0.15]))
 
     assert tuned.fingerprint != start.fingerprint
-    assert tuned.card.provenance["started_from"] == f"particles-lhc ({start.fingerprint})"
+    assert tuned.card.provenance["started_from"] == f"origin-lhc ({start.fingerprint})"
     for flavour in (4, 0):  # The margin is that of a few jets that change sides.
         assert mistags(tuned, flavour) <= 1.05 * mistags(start, flavour) + 3

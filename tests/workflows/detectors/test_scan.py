@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import awkward as ak
 import pytest
@@ -8,6 +9,8 @@ import bness
 from bness.detector.variants import key_and_values, with_value
 from bness.simulation.recipe import Recipe
 
+REPEATS = Path(__file__).parents[2] / "released/7db1afd/pixel4.toml"
+"""It lists its pixel layers in both tables."""
 KEY = "tracker.layers[1-5].resolution_rphi"
 RUN = {"process": "z-pole", "events": 1200, "seed": 3}
 WORDS = [word for key, value in RUN.items() for word in (f"--{key}", value)]
@@ -92,7 +95,7 @@ def test_fine_tuning_learns_from_other_collisions_and_is_kept(tmp_path, monkeypa
         (["lhc", "pixel4"], {"process": "qcd-tev"}, "uses one engine"),
         ("fcc-ee", {"vary": ("beams.energy", [91, 240])}, "beams.energy has no effect"),
         ("lhc", {"vary": ("beams.pileup", [0, 9]), "pileup": 5, "process": "qcd"}, "no effect"),
-        ("pixel4", {"vary": ("tracker.layers[1].radius", [25, 30]), "process": "qcd"}, "no effect"),
+        (REPEATS, {"vary": ("tracker.layers[1].radius", [25, 30]), "process": "qcd"}, "no effect"),
         ("fcc-ee", {"vary": ("field", [2, 2.0])}, "the value 2 twice"),
         ("fcc-ee", {"vary": ("tracker.layer[1].radius", [12])}, "Did you mean layers"),
         ("fcc-ee", {"vary": ("tracker.layers[0].radius", [12])}, "count from 1"),

@@ -43,9 +43,9 @@ def test_the_tracks_of_geant4_follow_its_pixels():
     preset = bness.load_detector("pixel4")
     layers = [layer.model_dump() | {"pitch_z": 0.1} for layer in preset.pixels.layers]
     finer = bness.survey(preset.changed(pixels={"layers": layers}))
-    radii = np.array([layer.radius for layer in preset.tracker.layers])
-    sigmas = np.array([layer.resolution_z for layer in preset.tracker.layers])
-    sigmas[: len(layers)] = 0.1 / np.sqrt(12)
+    strips = preset.tracker.layers
+    radii = np.array([layer.radius for layer in (*preset.pixels.layers, *strips)])
+    sigmas = np.array([0.1 / np.sqrt(12)] * len(layers) + [strip.resolution_z for strip in strips])
     design = np.vander(radii, 2) / sigmas[:, None]
     expected = np.sqrt(np.linalg.inv(design.T @ design)[1, 1] + preset.tracker.floor_z0**2)
     assert finer.tracks("pixel4", pt=500.0, eta=0.0)["z0"] == pytest.approx(expected, rel=0.01)

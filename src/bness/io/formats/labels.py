@@ -21,8 +21,8 @@ def parton_label_advice(definitions: Iterable[str | None]) -> str | None:
     if not any(PARTON_LABELS in (definition or "") for definition in definitions):
         return None
     return (
-        "Delphes' Flavor goes by partons, which makes points seem less efficient. A file with the "
-        "branch Particle gets hadron labels."
+        "Some b jets of Delphes' Flavor hold no B hadron, so points seem less efficient and are "
+        "placed too loose. A file with the branch Particle gets hadron labels."
     )
 
 
