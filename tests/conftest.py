@@ -39,7 +39,7 @@ def data():
     if not folder:
         pytest.skip(
             "read files of Delphes, ATLAS, CMS or FCC. Set BNESS_REFERENCE_DATA to their folder, "
-            "which docs/install.md describes."
+            "which ARCHITECTURE.md describes."
         )
     return Path(folder).absolute()
 
