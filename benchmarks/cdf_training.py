@@ -7,10 +7,9 @@ import sys
 from pathlib import Path
 
 import bness
-from bness.simulation.generators.processes import PROCESSES
+from bness.simulation.generators.processes import NO_UNDERLYING_EVENT, PROCESSES
 from bness.studies.cdf import dijets, gap, study, zz
 from bness.studies.cdf.variants import Trainer
-from bness.studies.pseudo_data import NO_UNDERLYING_EVENT
 from bness.workflows.simulate import sample
 
 Z_AND_TOP_EVENTS = (24_000, 4_000)

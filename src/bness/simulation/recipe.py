@@ -94,15 +94,9 @@ class Recipe:
             raise BnessError(
                 f"There is no engine '{self.engine}'. {suggest(self.engine, CHUNK_EVENTS)}"
             )
-        if self.decays not in DECAYS:
-            raise BnessError(
-                Option("decays"), f" cannot be '{self.decays}'. {suggest(self.decays, DECAYS)}"
-            )
-        if self.tracking not in TRACKING:
-            raise BnessError(
-                Option("tracking"),
-                f" cannot be '{self.tracking}'. {suggest(self.tracking, TRACKING)}",
-            )
+        for name, choices in (("decays", DECAYS), ("tracking", TRACKING)):
+            if (given := getattr(self, name)) not in choices:
+                raise BnessError(Option(name), f" cannot be '{given}'. {suggest(given, choices)}")
         if self.tracking == "acts" and (self.engine == "fast" or not self.detector.tracker):
             raise BnessError(
                 Option("tracking", "acts"),

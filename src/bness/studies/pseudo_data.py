@@ -21,7 +21,7 @@ from bness.detector.tracker import Tracker
 from bness.events.model import Events, without_truth
 from bness.events.parquet import write_chunks
 from bness.io.reading import iterate
-from bness.simulation.generators.processes import PROCESSES, Filter, Process
+from bness.simulation.generators.processes import NO_UNDERLYING_EVENT, PROCESSES, Filter, Process
 from bness.support.errors import BnessError
 from bness.support.files import PathLike, check_outputs, whole_folder
 from bness.support.options import Option
@@ -33,9 +33,6 @@ from bness.workflows.simulate import sample
 CONFIG = "calibration.toml"
 DILEPTON = "top_dilepton"
 W_CHARM = "w_charm"
-
-NO_UNDERLYING_EVENT = "PartonLevel:MPI = off"
-"""It takes four fifths of Pythia's time, and adds few tracks to a jet."""
 
 _SKIM_PT = 15.0
 _MUON = 13

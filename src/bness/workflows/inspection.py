@@ -40,6 +40,13 @@ _SAMPLE_EVENTS = 200
 """These show which fields a file fills."""
 
 
+def _by_purpose(models: list[str]) -> Iterator[str]:
+    for purpose, names in PURPOSES.items():
+        title = "other defaults" if purpose == "default" else purpose
+        if listed := [name for name in names if name in models]:
+            yield f"{title}: {', '.join(listed)}"
+
+
 @dataclass(repr=False)
 class Inspection:
     """What one file holds, and what the checks found in it.
@@ -89,16 +96,7 @@ class Inspection:
             if self.default_model in able:
                 able.remove(self.default_model)
                 yield "default model", self.default_model + proviso
-            groups = {
-                "other defaults" if purpose == "default" else purpose: [
-                    k for k in names if k in able
-                ]
-                for purpose, names in PURPOSES.items()
-            }
-            listed = (
-                f"{purpose}: {', '.join(names)}" for purpose, names in groups.items() if names
-            )
-            yield "models", "; ".join(listed) + proviso
+            yield "models", "; ".join(_by_purpose(able)) + proviso
         elif self.models:
             yield (
                 "models",

@@ -135,6 +135,8 @@ _BOOSTS = (300.0, 1200.0)
 _TOP_THRESHOLD = 350.0
 _ABOVE_TOP_THRESHOLD = 365.0
 
+NO_UNDERLYING_EVENT = "PartonLevel:MPI = off"
+"""It takes four fifths of Pythia's time, and adds few tracks to a jet."""
 MINIMUM_BIAS = Process("minimum-bias", ("SoftQCD:inelastic = on",))
 
 

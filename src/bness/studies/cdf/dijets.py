@@ -8,11 +8,10 @@ import numpy as np
 from bness.events.flavours import Flavour
 from bness.events.model import Columns, flat
 from bness.io.reading import iterate
-from bness.simulation.generators.processes import PROCESSES
+from bness.simulation.generators.processes import NO_UNDERLYING_EVENT, PROCESSES
 from bness.studies.cdf.findings import Finding, share
 from bness.studies.cdf.regions import Scoring
 from bness.studies.cdf.zz import MAX_ETA, MIN_PT
-from bness.studies.pseudo_data import NO_UNDERLYING_EVENT
 from bness.support.arrays import Array, parents_of
 from bness.support.runner import Runner
 from bness.taggers.classic.tracks import ranked

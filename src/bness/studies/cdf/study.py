@@ -12,7 +12,7 @@ from bness import __version__
 from bness.events.model import Events
 from bness.performance.tables import with_error
 from bness.report.page import Page, save_figure
-from bness.simulation.generators.processes import PROCESSES
+from bness.simulation.generators.processes import NO_UNDERLYING_EVENT, PROCESSES
 from bness.studies.cdf import bias, controls, dijets, gap, secvtx, zz
 from bness.studies.cdf import network_figures as figures
 from bness.studies.cdf.control_figures import CAPTIONS, control_figures
@@ -20,7 +20,6 @@ from bness.studies.cdf.experiment import make_experiment
 from bness.studies.cdf.findings import Finding, PaperTable
 from bness.studies.cdf.regions import Regions
 from bness.studies.cdf.variants import MEASURES, VARIANTS, Trainer, Variant, compare_variants
-from bness.studies.pseudo_data import NO_UNDERLYING_EVENT
 from bness.support import outputs
 from bness.support.arrays import Array
 from bness.support.errors import require

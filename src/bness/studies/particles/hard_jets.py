@@ -12,7 +12,7 @@ from bness.events.flavours import Flavour
 from bness.events.model import Events, flat
 from bness.io.reading import read
 from bness.scoring.table import Acceptance
-from bness.simulation.generators.processes import Process
+from bness.simulation.generators.processes import NO_UNDERLYING_EVENT, Process
 from bness.support.arrays import Array
 from bness.support.runner import Runner
 from bness.taggers.model_file import ModelFile
@@ -27,7 +27,7 @@ MOST_MISTAG = 0.01
 PT_EDGES = (300, 600, 1000, 1600, 2500, 4000)
 """In GeV. Below the first, nothing changes."""
 _EVENTS = 5000
-_QUARK_JETS = ("HardQCD:qq2qq = on", "PartonLevel:MPI = off")
+_QUARK_JETS = ("HardQCD:qq2qq = on", NO_UNDERLYING_EVENT)
 """They are mistagged more often than gluon jets."""
 _SPECTRA = {9101: (300, 1100), 9102: (1000, 4000)}
 """The range of pT for each seed."""

@@ -24,7 +24,7 @@ from bness.simulation.fast.particle_flow import (
     with_summed_jets,
 )
 from bness.simulation.generators.evtgen.decays import with_evtgen_decays
-from bness.simulation.generators.processes import Process
+from bness.simulation.generators.processes import NO_UNDERLYING_EVENT, Process
 from bness.simulation.generators.pythia import generate
 from bness.simulation.generators.records import Generated
 from bness.simulation.jets import truth_of
@@ -341,7 +341,7 @@ def track_run(rng: np.random.Generator) -> TrackRun:
         process = hadron_process(rng)
         # The underlying event takes four fifths of Pythia's time, and adds few tracks to a jet.
         if rng.random() < 0.88:
-            process = process.plus("PartonLevel:MPI = off")
+            process = process.plus(NO_UNDERLYING_EVENT)
         else:
             count //= 2
     dropped = [name for name, chance in (("muon", 0.2), ("electron", 0.5)) if rng.random() < chance]

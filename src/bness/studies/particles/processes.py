@@ -5,12 +5,12 @@ from typing import TypeAlias
 
 import numpy as np
 
-from bness.simulation.generators.processes import PROCESSES, Process
+from bness.simulation.generators.processes import NO_UNDERLYING_EVENT, PROCESSES, Process
 
 Mixture: TypeAlias = list[tuple[Process, int]]
 """The processes of one file, and how many events each gives."""
 
-_QUICK = ("Check:event = off", "PartonLevel:MPI = off")
+_QUICK = ("Check:event = off", NO_UNDERLYING_EVENT)
 """Multiple interactions take four fifths of Pythia's time. `shortcuts` has a stand-in."""
 _TOPS = ("Top:gg2ttbar = on", "Top:qqbar2ttbar = on")
 EE_SHARES = {5: 0.17, 4: 0.22, 3: 0.2, 2: 0.1, 1: 0.1, 21: 0.18, 15: 0.03}

@@ -17,12 +17,11 @@ from bness.performance.scores import Scores
 from bness.performance.working_points import MIN_PT
 from bness.scoring.table import Acceptance
 from bness.simulation.fast.engine import respond
-from bness.simulation.generators.processes import PROCESSES
+from bness.simulation.generators.processes import NO_UNDERLYING_EVENT, PROCESSES
 from bness.simulation.generators.pythia import generate
 from bness.studies.particles import herwig
 from bness.taggers.base import Tagger
 
-_NO_MPI = "PartonLevel:MPI = off"
 _EQUAL_SHARES = dict.fromkeys((5, 4, 3, 2, 1, 21, 15), 1 / 7)
 """Those of the process ``zh-flavours``."""
 
@@ -31,7 +30,9 @@ def _from_pythia(
     process: str, preset: str, count: int, commands: tuple[str, ...], rng: np.random.Generator
 ) -> Events:
     detector = load_detector(preset)
-    generated = generate(PROCESSES[process].plus(_NO_MPI, *commands), detector.beams, count, rng)
+    generated = generate(
+        PROCESSES[process].plus(NO_UNDERLYING_EVENT, *commands), detector.beams, count, rng
+    )
     return respond(generated, detector, rng)
 
 
