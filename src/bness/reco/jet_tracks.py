@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import awkward as ak
 import numpy as np
@@ -120,7 +121,7 @@ def select_tracks(events: Events, min_pt: float, cone: float) -> JetTracks:
 
 def jet_axes(events: Events) -> tuple[Columns, Array]:
     """The flat jets that tracks are measured against, with their ``id``, and their offsets."""
-    given = events["jets"]
+    given = events.layout["jets"]
     jets, offsets = flat(given, (*_AXIS, "id"))
     if "axis" in given.fields:
         jets = flat(given["axis"], _AXIS)[0] | flat(given, ["id"])[0]
@@ -161,8 +162,38 @@ def select_among(
     wanted = tracks["pt"] > min_pt
     if "silicon_hits" in tracks:
         wanted &= tracks.pop("silicon_hits") > 0
-    offsets = np.zeros(len(event) + 1, np.int64)
-    has_bad = np.zeros(len(event), bool)
+    offsets, rows, has_bad, is_crowded = rows_in_cones(jets, tracks, lists, good, wanted, cone)
+    if is_crowded.any():
+        raise BnessError(
+            f"{name_of(events)}: a jet has more than the limit of {MAX_TRACKS_IN_JET} tracks."
+        )
+    chosen = {name: column.take(rows) for name, column in tracks.items()}
+    chosen |= {"row": rows, "index": rows - np.repeat(track_offsets[its_list], np.diff(offsets))}
+    return JetTracks(jets, offsets, chosen, has_bad, int(len(good) - good.sum()))
+
+
+class InCones(NamedTuple):
+    """The rows of the tracks about each jet, hardest first."""
+
+    offsets: Array
+    rows: Array
+    has_bad_track: Array
+    is_crowded: Array
+    """Marks the jets with over `MAX_TRACKS_IN_JET`, whose lists are left empty."""
+
+
+def rows_in_cones(
+    jets: Columns,
+    tracks: Columns,
+    lists: tuple[Array, Array],
+    good: Array,
+    wanted: Array,
+    cone: float,
+) -> InCones:
+    """Of the tracks that are both good and wanted. `lists` is as in `select_among`."""
+    track_offsets, its_list = lists
+    offsets = np.zeros(len(its_list) + 1, np.int64)
+    has_bad, is_crowded = np.zeros((2, len(its_list)), bool)
     near = np.empty(np.diff(track_offsets).max(initial=0) + 1, np.uint32)
     rows = np.empty(0, np.int64)
     room = len(good) + MAX_TRACKS_IN_JET  # Only jets that overlap much can need more.
@@ -171,16 +202,10 @@ def select_among(
         _in_cones(
             its_list, jets["eta"], jets["phi"], track_offsets, tracks["pt"], tracks["eta"],
             tracks["phi"], tracks["d0"], good, wanted, cone, near, offsets, rows, has_bad,
+            is_crowded,
         )  # fmt: skip
-        if np.diff(offsets).max(initial=0) > MAX_TRACKS_IN_JET:
-            raise BnessError(
-                f"{name_of(events)}: a jet has more than the limit of {MAX_TRACKS_IN_JET} tracks."
-            )
         room = offsets[-1]
-    rows = rows[:room]
-    chosen = {name: column.take(rows) for name, column in tracks.items()}
-    chosen |= {"row": rows, "index": rows - np.repeat(track_offsets[its_list], np.diff(offsets))}
-    return JetTracks(jets, offsets, chosen, has_bad, int(len(good) - good.sum()))
+    return InCones(offsets, rows[:room], has_bad, is_crowded)
 
 
 @public
@@ -227,8 +252,9 @@ def _in_cones(
     offsets: Array,
     rows: Array,
     has_bad: Array,
+    is_crowded: Array,
 ) -> None:
-    """Fills `offsets` and `has_bad`, and `rows` as far as it has room.
+    """Fills `offsets` and the last two, and `rows` as far as it has room.
 
     Sorting makes every later sum, and so every score, independent of the order of the input.
     """
@@ -238,7 +264,7 @@ def _in_cones(
         for i in range(start, stop):
             near[i - start] = delta_r2(eta[i], phi[i], jet_eta[jet], jet_phi[jet]) < cone * cone
         used = first = offsets[jet]
-        for k in range(listed(near, stop - start)):
+        for k in range(_listed(near, stop - start)):
             i = start + near[k]
             if not good[i]:
                 has_bad[jet] = True
@@ -253,11 +279,12 @@ def _in_cones(
                         slot -= 1
                     rows[slot] = i
                 used += 1
-        offsets[jet + 1] = used
+        is_crowded[jet] = used - first > MAX_TRACKS_IN_JET
+        offsets[jet + 1] = first if is_crowded[jet] else used
 
 
 @inlined
-def listed(marks: Array, count: np.uint64) -> np.uint32:
+def _listed(marks: Array, count: np.uint64) -> np.uint32:
     """Replaces the first marks by a list of those that are set, with no branch to mispredict."""
     listed_count = np.uint32(0)
     for i in range(count):

@@ -1,4 +1,4 @@
-"""One pass over the jets and their tracks, which fills the sums of all checks.
+"""Fills the sums of all checks from the jets and their tracks.
 
 Pulls are judged in *balanced* jets only: those whose tracks, weighted by pT, lie about evenly to
 the left and right of the vertex, and about evenly ahead of and behind it. A prompt track's sign
@@ -7,33 +7,29 @@ displaced decay, of a B hadron or of a long-lived particle, share one of the two
 """
 
 import math
-from typing import Any
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
 
 import awkward as ak
 import numpy as np
 
 from bness.events.flavours import Flavour
-from bness.events.model import Events, flat
+from bness.events.model import Columns, Events, flat
 from bness.io.checks.fields import RULES
 from bness.io.checks.fields.sample import CONE, SEVERAL, Sample
 from bness.io.checks.sums import (
     BLOCK,
     CORE,
-    DROPPED_BITS,
-    ETA_EDGES,
     FIRST_OF_PHI,
-    FIRST_OF_PT,
-    FIRST_SIZE,
     PHI_SECTORS,
-    PT_EDGES,
-    SIZE_EDGES,
-    SIZES,
     SUMS,
+    ranges_of,
+    size_bins,
 )
-from bness.reco.jet_tracks import listed
-from bness.reco.jit import filling_kernel, inlined
+from bness.reco.jet_tracks import rows_in_cones
 from bness.reco.tracks import KINEMATICS, SPREAD, usable
-from bness.support.arrays import Array
+from bness.support.arrays import Array, offsets_of, parents_of
 
 MIN_PT = 1.0
 DISPLACED = 3.0
@@ -52,81 +48,45 @@ _SOFT = 2.0
 _ORDINARY = 50.0
 _MAX_Z0_ERROR = 1.0
 """Pile-up is flat under the peak of the z0 pulls only where the errors are small."""
-_COLUMNS = ("pt", "eta", "phi", "d0", "z0", "d0_err", "z0_err")
-_TRACK = np.dtype(
-    [(name, np.float32) for name in (*_COLUMNS, "pull", "signed", "z0_pull")]
-    + [(name, np.int32) for name in ("of_eta", "of_phi", "of_pt")]
-)
-"""A track of the jet at hand: its d0 pull as it is and signed, its signed z0 pull, its ranges."""
-_ETA_STEP = ETA_EDGES[1] - ETA_EDGES[0]
-_ETA_START = np.float32(ETA_EDGES[0] - _ETA_STEP)
-_ETA_SCALE = np.float32(1 / _ETA_STEP)
-_ETA_END = np.float32(FIRST_OF_PHI - 1)
-_PHI_START = np.float32(1.5 * PHI_SECTORS)
-_PHI_END = np.float32(4 * PHI_SECTORS)
-_PHI_SCALE = np.float32(PHI_SECTORS / (2 * math.pi))
-_HALF_TURN = np.float32(math.pi)
-_ONE = np.float32(1)
-_PT_STEPS = tuple(PT_EDGES[1:].astype(np.float32))
-_B = int(Flavour.B)
-_LIGHT = int(Flavour.LIGHT)
+_AXIS = ("pt", "eta", "phi")
+_COLUMNS = (*_AXIS, "d0", "z0", "d0_err", "z0_err")
+_QUADRANTS = 4
 
 
+@np.errstate(all="ignore")
 def counted(events: Events, first_entry: int = 0) -> Array:
     """`SUMS` for each block that these events reach into, if they start at this entry."""
     block = (first_entry % BLOCK + np.arange(len(events))) // BLOCK
     sums = np.zeros(block[-1] + 1 if len(block) else 1, SUMS)
     given = events["jets"]
-    jets, jet_offsets = flat(given["axis"] if "axis" in given.fields else given, _COLUMNS[:3])
-    axes = tuple(jets[name].astype(np.float32, copy=False) for name in _COLUMNS[:3])
-    _count_jets(sums, block.repeat(np.diff(jet_offsets)), *axes)
+    axes, jet_offsets = flat(given["axis"] if "axis" in given.fields else given, _AXIS)
+    jets = {name: axes[name].astype(np.float32, copy=False) for name in _AXIS}
+    jets["event"] = parents_of(jet_offsets)
+    jets["block"] = block[jets["event"]]
+    _count_jets(sums, jets)
     _count_odd_fields(sums, block, events, first_entry)
-    if "tracks" not in events.fields or not {*_COLUMNS, "charge"} <= {*events["tracks"].fields}:
-        return sums
-    tracks, track_offsets = flat(events["tracks"], (*KINEMATICS, *SPREAD, "silicon_hits"))
-    columns = tuple(tracks[name].astype(np.float32, copy=False) for name in _COLUMNS)
-    good = usable(tracks)
-    measured = good & (tracks["silicon_hits"] > 0) if "silicon_hits" in tracks else good
-    flavour = flat(given, ["flavour"])[0].get("flavour", np.zeros(jet_offsets[-1]))
-    vertex = np.zeros((2, len(events)), np.float32)
-    for row, name in zip(vertex, ("xy_err", "z_err"), strict=True):
-        if "vertex" in events.fields and name in events["vertex"].fields:
-            row[:] = np.nan_to_num(ak.to_numpy(events["vertex", name]))
-    room = np.diff(track_offsets).max(initial=0) + 1
-    _count_tracks(
-        sums, block, jet_offsets, axes, flavour.astype(np.int8, copy=False),
-        track_offsets.astype(np.uint64), columns, good, measured, vertex,
-        np.empty(room, np.uint32), np.empty(room, _TRACK),
-    )  # fmt: skip
+    if "tracks" in events.fields and {*_COLUMNS, "charge"} <= {*events["tracks"].fields}:
+        jets["flavour"] = flat(given, ["flavour"])[0].get("flavour", np.zeros(jet_offsets[-1]))
+        _count_tracks(sums, block, events, jets)
     return sums
 
 
-@inlined
-def _size_bin(size: float) -> int:
-    """A float's leading bits rise with its logarithm, and cost far less."""
-    leading = int(np.float32(size).view(np.int32)) >> DROPPED_BITS
-    return min(max(leading - FIRST_SIZE, 0), SIZES - 1)
+def _add(counts: Array, *places: Array, weights: Array | None = None) -> None:
+    """Fill a histogram, whose first axis is the block."""
+    cell = places[0]
+    for size, place in zip(counts.shape[1:], places[1:], strict=True):
+        cell = cell * size + place
+    counts += np.bincount(cell, weights, counts.size).reshape(counts.shape).astype(np.int64)
 
 
-@inlined
-def _ranges(pt: float, eta: float, phi: float) -> tuple[int, int, int]:
-    in_eta = min(max((eta - _ETA_START) * _ETA_SCALE, np.float32(0)), _ETA_END)
-    in_phi = int(min(max(phi * _PHI_SCALE + _PHI_START, np.float32(0)), _PHI_END))
-    in_pt = 0
-    for edge in _PT_STEPS:
-        in_pt += pt > edge
-    return int(in_eta), FIRST_OF_PHI + (in_phi & PHI_SECTORS - 1), FIRST_OF_PT + in_pt
+def _count_jets(sums: Array, jets: Columns) -> None:
+    block = jets["block"]
+    _add(sums["jets"], block)
+    _add(sums["jets_odd_phi"], block[np.abs(jets["phi"]) > MAX_PHI])
+    _add(sums["jets_odd_eta"], block[np.abs(jets["eta"]) > MAX_ETA])
+    _add(sums["jet_pt"], block, size_bins(jets["pt"]), weights=jets["pt"] > 0)
 
 
-def _count_jets(sums: Array, block: Array, pt: Array, eta: Array, phi: Array) -> None:
-    odd = {"jets_odd_phi": np.abs(phi) > MAX_PHI, "jets_odd_eta": np.abs(eta) > MAX_ETA}
-    for name, these in ({"jets": slice(None)} | odd).items():
-        sums[name] = np.bincount(block[these], minlength=len(sums))
-    cell = block * SIZES + np.digitize(pt, SIZE_EDGES[1:-1])
-    sums["jet_pt"] = np.bincount(cell[pt > 0], minlength=len(sums) * SIZES).reshape(-1, SIZES)
-
-
-@np.errstate(all="ignore")
 def _count_odd_fields(sums: Array, block: Array, events: Events, first_entry: int) -> None:
     entry = first_entry + np.arange(len(events))
     chosen = np.flatnonzero((entry < _ALL_SAMPLED) | (entry % BLOCK < _SAMPLED_IN_BLOCK))
@@ -136,205 +96,209 @@ def _count_odd_fields(sums: Array, block: Array, events: Events, first_entry: in
             sums["tallies"][:, place] = rule.tallied(sample, block[chosen], len(sums))
 
 
-@filling_kernel
-def _count_tracks(
-    sums: Array,
-    block: Array,
-    jet_offsets: Array,
-    axes: tuple[Array, ...],
-    flavour: Array,
-    track_offsets: Array,
-    columns: tuple[Array, ...],
-    good: Array,
-    measured: Array,
-    vertex: Array,
-    near: Array,
-    tracks: Array,
-) -> None:
-    """The last two are scratch space, for the tracks of one event."""
-    jet_pt, jet_eta, jet_phi = axes
-    pt, eta, phi, d0, z0, d0_err, z0_err = columns
-    for event in range(len(block)):
-        block_sums = sums[block[event]]
-        start = track_offsets[event]
-        stop = track_offsets[event + 1]
-        xy_err = vertex[0, event]
-        z_err = vertex[1, event]
-        odd_phi = odd_eta = hard = bad = core = within = 0
-        for i in range(start, stop):
-            is_hard = pt[i] > MIN_PT
-            size = abs(_pull(d0[i], d0_err[i], xy_err))
-            odd_phi += abs(phi[i]) > MAX_PHI
-            odd_eta += abs(eta[i]) > MAX_ETA
-            hard += is_hard
-            bad += is_hard & ~good[i]
-            core += is_hard & measured[i] & (size < CORE)
-            within += is_hard & measured[i] & (size < 4 * CORE)
-        is_busy = has_prompt = at_vertex = False
-        for jet in range(jet_offsets[event], jet_offsets[event + 1]):
-            count = 0
-            carried = 0.0
-            softest = np.inf
-            axis_eta = jet_eta[jet]
-            axis_phi = jet_phi[jet]
-            for i in range(start, stop):
-                near[i - start] = _is_in_cone(eta[i] - axis_eta, phi[i] - axis_phi)
-            for k in range(listed(near, stop - start)):
-                i = start + near[k]
-                track = tracks[count]
-                if measured[i]:
-                    carried = carried + pt[i]
-                    softest = np.minimum(softest, pt[i])
-                    track["pt"] = pt[i]
-                    track["d0"] = d0[i]
-                    track["pull"] = _pull(d0[i], d0_err[i], xy_err)
-                    track["d0_err"] = d0_err[i]
-                    track["z0_err"] = z0_err[i]
-                    track["eta"] = eta[i]
-                    track["phi"] = phi[i]
-                    track["z0"] = z0[i]
-                    count += pt[i] > MIN_PT
-                elif not good[i] and pt[i] > MIN_PT:
-                    for place in _ranges(pt[i], eta[i], phi[i]):
-                        block_sums["bad_in_range"][place] += 1
-            if jet_pt[jet] > CENTRAL_PT and abs(jet_eta[jet]) < CENTRAL_ETA:
-                block_sums["central_jets"] += 1
-                block_sums["bare_jets"] += carried == 0
-                block_sums["sparse_jets"] += count < SEVERAL
-            if carried > 0 and jet_pt[jet] > 0:
-                block_sums["carried"][_size_bin(carried / jet_pt[jet])] += 1
-                block_sums["ordinary_tracks"] += softest < _ORDINARY
-            if count:
-                first, is_balanced = _sign_tracks(tracks, count, axis_eta, axis_phi, z_err)
-                is_plain = flavour[jet] <= _LIGHT and jet_pt[jet] < _HARD_JET
-                _count_leading(block_sums, tracks[first])
-                _count_tail(block_sums, tracks, count, flavour[jet] == _B)
-                _count_pulls(
-                    block_sums, tracks, count, is_balanced, np.inf if is_plain else _HARD_TRACK
-                )
-                is_prompt = abs(tracks[first]["pull"]) < 4 * CORE
-                has_prompt |= is_prompt
-                at_vertex |= is_prompt & (abs(tracks[first]["z0_pull"]) < 4 * CORE)
-                is_busy |= count >= SEVERAL
-        block_sums["prompt_events"] += has_prompt
-        block_sums["events_at_vertex"] += at_vertex
-        block_sums["busy_events"] += is_busy
-        block_sums["any_tracks"] += is_busy * (hard - bad)
-        block_sums["any_core"] += is_busy * core
-        block_sums["any_shoulder"] += is_busy * (within - core)
-        block_sums["tracks"] += np.int64(stop - start)
-        block_sums["tracks_odd_phi"] += odd_phi
-        block_sums["tracks_odd_eta"] += odd_eta
-        block_sums["hard_tracks"] += hard
-        block_sums["bad_tracks"] += bad
+def _vertex_error(events: Events, name: str) -> Array:
+    if "vertex" in events.fields and name in events["vertex"].fields:
+        return np.nan_to_num(ak.to_numpy(events["vertex", name])).astype(np.float32)
+    return np.zeros(len(events), np.float32)
 
 
-@inlined
-def _pull(distance: float, error: float, vertex_error: float) -> float:
-    return distance / math.sqrt(error * error + vertex_error * vertex_error)
+def _pull(distance: Array, error: Array, vertex_error: Array) -> Array:
+    pull: Array = distance / np.sqrt(error * error + vertex_error * vertex_error)
+    return pull
 
 
-@inlined
-def _is_in_cone(delta_eta: float, delta_phi: float) -> bool:
-    """In single precision, which is twice as fast as `delta_r2`."""
-    turn = _HALF_TURN - abs(_HALF_TURN - abs(delta_phi))
-    return bool(delta_eta * delta_eta + turn * turn < np.float32(CONE * CONE))
+@dataclass(frozen=True)
+class _InJets:
+    """The measured tracks above `MIN_PT` in each jet, hardest first."""
+
+    jets: Columns
+    tracks: Columns
+    """Also with their ``jet`` and ``block``, the d0 ``pull``, and the lifetime-signed pulls
+    ``signed`` and ``z0_pull``."""
+
+    @classmethod
+    def of(cls, jets: Columns, jet: Array, tracks: Columns, z_err: Array) -> Self:
+        turn = jets["phi"][jet] - tracks["phi"]  # Near 0, or near a whole turn either way.
+        is_ahead = turn * (np.float32(math.pi) - np.abs(turn))
+        z0 = tracks["z0"] * np.copysign(1, jets["eta"][jet] - tracks["eta"])
+        derived = {
+            "jet": jet,
+            "block": jets["block"][jet],
+            "signed": tracks["pull"] * np.copysign(1, is_ahead),
+            "z0_pull": _pull(z0, tracks["z0_err"], z_err[jets["event"]][jet]),
+        }
+        return cls(jets, tracks | derived)
+
+    def summed(self, values: Array | None = None) -> Array:
+        """Over the tracks of each jet."""
+        return np.bincount(self.tracks["jet"], values, len(self.jets["pt"]))
+
+    def count_of(self, rows: Array) -> Array:
+        """How many of these tracks each jet has."""
+        return np.bincount(self.tracks["jet"][rows], minlength=len(self.jets["pt"]))
+
+    @cached_property
+    def counts(self) -> Array:
+        return self.summed()
+
+    @cached_property
+    def leading(self) -> Array:
+        """The row of each jet's hardest track, for the jets that have one."""
+        return offsets_of(self.counts)[:-1][self.counts > 0]
+
+    @cached_property
+    def ranges(self) -> tuple[Array, Array, Array]:
+        return ranges_of(self.tracks)
+
+    @cached_property
+    def sector(self) -> Array:
+        return self.ranges[1] - FIRST_OF_PHI
+
+    @property
+    def is_balanced(self) -> Array:
+        pt = self.tracks["pt"]
+        across, along = (self.summed(pt * np.sign(self.tracks[k])) for k in ("pull", "signed"))
+        return np.asarray(np.maximum(np.abs(across), np.abs(along)) < _BALANCE * self.summed(pt))
 
 
-@inlined
-def _sign_tracks(
-    tracks: Array, count: int, jet_eta: float, jet_phi: float, z_err: float
-) -> tuple[int, bool]:
-    """Sign the pulls. Return the hardest track, and if the jet is balanced."""
-    first = 0
-    hardest = 0.0
-    total = 0.0
-    across = 0.0
-    along = 0.0
-    for k in range(count):
-        track = tracks[k]
-        pt = track["pt"]
-        pull = track["pull"]
-        error = track["z0_err"]
-        turn = jet_phi - track["phi"]  # Near 0, or near a whole turn either way.
-        track["signed"] = pull * math.copysign(_ONE, turn * (_HALF_TURN - abs(turn)))
-        z0 = track["z0"] * math.copysign(_ONE, jet_eta - track["eta"])
-        track["z0_pull"] = _pull(z0, error, z_err)
-        track["of_eta"], track["of_phi"], track["of_pt"] = _ranges(pt, track["eta"], track["phi"])
-        total += pt
-        across += math.copysign(pt, pull) * (pull != 0)
-        along += math.copysign(pt, track["signed"]) * (pull != 0)
-        first = first + (k - first) * (pt > hardest)
-        hardest = max(hardest, pt)
-    return first, max(abs(across), abs(along)) < _BALANCE * total
+def _count_tracks(sums: Array, block: Array, events: Events, jets: Columns) -> None:
+    given, offsets = flat(events["tracks"], (*KINEMATICS, *SPREAD, "silicon_hits"))
+    tracks = {name: given[name].astype(np.float32, copy=False) for name in _COLUMNS}
+    xy_err = _vertex_error(events, "xy_err").repeat(np.diff(offsets))
+    tracks["pull"] = _pull(tracks["d0"], tracks["d0_err"], xy_err)
+    is_good = usable(given)
+    is_hard = tracks["pt"] > MIN_PT
+    is_bad = is_hard & ~is_good
+    is_measured = is_good & (given["silicon_hits"] > 0) if "silicon_hits" in given else is_good
+
+    lists = offsets, jets["event"]
+    is_wanted = is_measured | is_bad
+    cone_offsets, rows, _, _ = rows_in_cones(jets, tracks, lists, is_wanted, is_wanted, CONE)
+    jet = parents_of(cone_offsets)
+    if is_bad.any():
+        bad = is_bad[rows]
+        for place in ranges_of({name: tracks[name][rows[bad]] for name in _AXIS}):
+            _add(sums["bad_in_range"], jets["block"][jet[bad]], place)
+        rows = rows[~bad]
+        jet = jet[~bad]
+    pt = tracks["pt"][rows]
+    hard = np.flatnonzero(pt > MIN_PT)
+    hard_rows = rows[hard]
+    chosen = {name: column.take(hard_rows) for name, column in tracks.items()}
+    in_jets = _InJets.of(jets, jet[hard], chosen, _vertex_error(events, "z_err"))
+    _count_carried(sums, in_jets, jet, pt)
+    _count_leading(sums, in_jets, block)
+    _count_tail(sums, in_jets)
+    _count_pulls(sums, in_jets)
+
+    is_busy = np.zeros(len(events), bool)
+    is_busy[jets["event"][in_jets.counts >= SEVERAL]] = True
+    _add(sums["busy_events"], block[is_busy])
+    is_in_busy = (is_hard & is_good) & is_busy.repeat(np.diff(offsets))
+    size = np.abs(tracks["pull"])
+    marked = {
+        "tracks_odd_phi": np.abs(tracks["phi"]) > MAX_PHI,
+        "tracks_odd_eta": np.abs(tracks["eta"]) > MAX_ETA,
+        "hard_tracks": is_hard,
+        "bad_tracks": is_bad,
+        "any_tracks": is_in_busy,
+        "any_core": is_in_busy & is_measured & (size < CORE),
+        "any_shoulder": is_in_busy & is_measured & (size >= CORE) & (size < 4 * CORE),
+    }
+    edges = offsets[np.searchsorted(block, np.arange(len(sums) + 1))]
+    sums["tracks"] = np.diff(edges)
+    for name, marks in marked.items():
+        sums[name] = [np.count_nonzero(part) for part in np.split(marks, edges[1:-1])]
 
 
-@inlined
-def _count_leading(sums: Any, track: Any) -> None:
-    sector = track["of_phi"] - FIRST_OF_PHI
-    sums["leading"][sector] += 1
-    sums["left"][sector] += track["pull"] > CORE
-    sums["right"][sector] += track["pull"] < -CORE
-    sums["leading_error"][_size_bin(track["d0_err"])] += 1
+def _count_carried(sums: Array, in_jets: _InJets, jet: Array, pt: Array) -> None:
+    """`jet` and `pt` are of all measured tracks in jets, soft ones too."""
+    jets = in_jets.jets
+    block = jets["block"]
+    carried = np.bincount(jet, pt, len(block))
+    is_central = (jets["pt"] > CENTRAL_PT) & (np.abs(jets["eta"]) < CENTRAL_ETA)
+    _add(sums["central_jets"], block[is_central])
+    _add(sums["bare_jets"], block[is_central & (carried == 0)])
+    _add(sums["sparse_jets"], block[is_central & (in_jets.counts < SEVERAL)])
+    has_share = (carried > 0) & (jets["pt"] > 0)
+    _add(sums["carried"], block, size_bins(carried / jets["pt"]), weights=has_share)
+    has_ordinary = np.bincount(jet[pt < _ORDINARY], minlength=len(block)) > 0
+    _add(sums["ordinary_tracks"], block[has_share & has_ordinary])
 
 
-@inlined
-def _count_tail(sums: Any, tracks: Array, count: int, is_b: bool) -> None:
-    ahead = behind = seen = tagged = 0
-    has_prompt = False
-    soft_error = 0.0
-    for k in range(count):
-        track = tracks[k]
-        quadrant = (track["of_phi"] - FIRST_OF_PHI) // (PHI_SECTORS // 4)
-        displaced = abs(track["signed"]) > DISPLACED
-        ahead += track["signed"] > DISPLACED
-        behind += track["signed"] < -DISPLACED
-        seen = seen | 1 << quadrant
-        tagged = tagged | displaced << quadrant
-        has_prompt |= (track["pt"] > _SOFT) & ~displaced & (abs(track["z0_pull"]) < DISPLACED)
-        soft_error = max(soft_error, track["d0_err"] * ((track["pt"] < _SOFT) & ~displaced))
-    for quadrant in range(4):
-        sums["quadrant_jets"][quadrant] += seen >> quadrant & 1
-        sums["quadrant_tagged"][quadrant] += tagged >> quadrant & 1
-    sums["soft_error"][_size_bin(soft_error)] += soft_error > 0
-    if not ahead + behind:
-        return
-    sums["ahead"] += ahead
-    sums["behind"] += behind
-    sums["tail_variance"] += (ahead - behind) ** 2
-    for kind, counts in enumerate((True, is_b)):
-        sums["with_tail"][kind] += counts
-        sums["with_prompt_and_tail"][kind] += counts & has_prompt
-        sums["tail_d0_variance"][kind] += (counts & has_prompt) * (ahead - behind) ** 2
-    for k in range(count):
-        track = tracks[k]
-        side = (track["signed"] > DISPLACED) - (track["signed"] < -DISPLACED)
-        size = _size_bin(abs(track["d0"]))
-        sums["displaced"][track["of_phi"] - FIRST_OF_PHI] += abs(side)
-        sums["tail_d0"][0, size] += side * has_prompt
-        sums["tail_d0"][1, size] += side * (has_prompt & is_b)
+def _count_leading(sums: Array, in_jets: _InJets, block_of_event: Array) -> None:
+    rows = in_jets.leading
+    names = ("jet", "block", "pull", "z0_pull", "d0_err")
+    jet, block, pull, z0_pull, error = (in_jets.tracks[name][rows] for name in names)
+    sector = in_jets.sector[rows]
+    _add(sums["leading"], block, sector)
+    _add(sums["left"], block, sector, weights=pull > CORE)
+    _add(sums["right"], block, sector, weights=pull < -CORE)
+    _add(sums["leading_error"], block, size_bins(error))
+    is_prompt = np.abs(pull) < 4 * CORE
+    is_at_vertex = is_prompt & (np.abs(z0_pull) < 4 * CORE)
+    for name, marks in (("prompt_events", is_prompt), ("events_at_vertex", is_at_vertex)):
+        its_jets = np.bincount(in_jets.jets["event"][jet[marks]], minlength=len(block_of_event))
+        _add(sums[name], block_of_event, weights=its_jets > 0)
 
 
-@inlined
-def _count_pulls(sums: Any, tracks: Array, count: int, is_balanced: bool, max_pt: float) -> None:
-    for k in range(count):
-        track = tracks[k]
-        ranges = track["of_eta"], track["of_phi"], track["of_pt"]
-        counts = (count >= SEVERAL) & (track["pt"] < max_pt)
-        in_d0 = counts & (track["signed"] <= 0)
-        for place in ranges:
-            sums["in_range"][int(in_d0), place] += 1
-        if is_balanced:
-            in_z0 = counts & (track["z0_pull"] <= 0) & (track["pt"] > _SOFT)
-            d0 = abs(track["signed"])
-            z0 = abs(track["z0_pull"])
-            sums["d0_sizes"][_size_bin(d0)] += in_d0
-            sums["z0_sizes"][_size_bin(z0)] += in_z0
-            for place in ranges:
-                sums["d0_pulls"][_band(d0), place] += in_d0
-                sums["z0_pulls"][_band(z0), place] += in_z0 & (track["z0_err"] < _MAX_Z0_ERROR)
+def _count_tail(sums: Array, in_jets: _InJets) -> None:
+    tracks = in_jets.tracks
+    block = in_jets.jets["block"]
+    is_displaced = np.abs(tracks["signed"]) > DISPLACED
+    displaced = np.flatnonzero(is_displaced)
+    quadrant = tracks["jet"] * _QUADRANTS + in_jets.sector // (PHI_SECTORS // _QUADRANTS)
+    cells = block.repeat(_QUADRANTS), np.tile(np.arange(_QUADRANTS), len(block))
+    for name, seen in (("quadrant_jets", quadrant), ("quadrant_tagged", quadrant[displaced])):
+        _add(sums[name], *cells, weights=np.bincount(seen, minlength=len(cells[0])) > 0)
+
+    soft = np.flatnonzero((tracks["pt"] < _SOFT) & ~is_displaced)
+    soft_error = np.zeros(len(block), np.float32)
+    np.maximum.at(soft_error, tracks["jet"][soft], tracks["d0_err"][soft])
+    _add(sums["soft_error"], block, size_bins(soft_error), weights=soft_error > 0)
+
+    side = np.sign(tracks["signed"][displaced])
+    ahead = in_jets.count_of(displaced[side > 0])
+    behind = in_jets.count_of(displaced[side < 0])
+    variance = (ahead - behind) ** 2
+    for name, counts in (("ahead", ahead), ("behind", behind), ("tail_variance", variance)):
+        _add(sums[name], block, weights=counts)
+    jet = tracks["jet"][displaced]
+    _add(sums["displaced"], block[jet], in_jets.sector[displaced])
+
+    is_prompt = (tracks["pt"] > _SOFT) & ~is_displaced & (np.abs(tracks["z0_pull"]) < DISPLACED)
+    has_prompt = in_jets.summed(is_prompt) > 0
+    has_tail = ahead + behind > 0
+    size = size_bins(np.abs(tracks["d0"][displaced]))
+    is_b = in_jets.jets["flavour"] == Flavour.B
+    for kind, chosen in enumerate((has_tail, has_tail & is_b)):
+        with_prompt = chosen & has_prompt
+        _add(sums["with_tail"][:, kind], block[chosen])
+        _add(sums["with_prompt_and_tail"][:, kind], block[with_prompt])
+        _add(sums["tail_d0_variance"][:, kind], block, weights=variance * with_prompt)
+        _add(sums["tail_d0"][:, kind], block[jet], size, weights=side * with_prompt[jet])
 
 
-@inlined
-def _band(size: float) -> int:
-    return int(size > CORE) + int(size > 4 * CORE) + int(size > 16 * CORE)
+def _count_pulls(sums: Array, in_jets: _InJets) -> None:
+    jets = in_jets.jets
+    tracks = in_jets.tracks
+    jet = tracks["jet"]
+    block = tracks["block"]
+    is_plain = (jets["flavour"] <= Flavour.LIGHT) & (jets["pt"] < _HARD_JET)
+    max_pt = np.where(is_plain, np.inf, _HARD_TRACK) * (in_jets.counts >= SEVERAL)
+    counts = tracks["pt"] < max_pt[jet]
+    in_d0 = counts & (tracks["signed"] <= 0)
+    for place in in_jets.ranges:
+        _add(sums["in_range"], block, in_d0, place)
+
+    is_balanced = in_jets.is_balanced[jet]
+    of_d0 = np.flatnonzero(in_d0 & is_balanced)
+    of_z0 = np.flatnonzero(counts & is_balanced & (tracks["z0_pull"] <= 0) & (tracks["pt"] > _SOFT))
+    _add(sums["d0_sizes"], block[of_d0], size_bins(np.abs(tracks["signed"][of_d0])))
+    _add(sums["z0_sizes"], block[of_z0], size_bins(np.abs(tracks["z0_pull"][of_z0])))
+    of_z0 = of_z0[tracks["z0_err"][of_z0] < _MAX_Z0_ERROR]
+    for name, pull, rows in (("d0_pulls", "signed", of_d0), ("z0_pulls", "z0_pull", of_z0)):
+        size = np.abs(tracks[pull][rows])
+        band = sum(size > edge for edge in (CORE, 4 * CORE, 16 * CORE))
+        for place in in_jets.ranges:
+            _add(sums[name], block[rows], np.asarray(band), place[rows])

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from bness.events.model import Columns
 from bness.io.checks.fields import RULES
 from bness.support.arrays import Array
 
@@ -23,9 +24,9 @@ CORE = MEDIAN_SIZE * MAX_WIDTH
 """Half of the pulls lie within this if their width is at the limit."""
 
 SIZES = 140
-DROPPED_BITS = 21
-FIRST_SIZE = int(np.float32(2**-14).view(np.int32)) >> DROPPED_BITS
-SIZE_EDGES = (np.arange(FIRST_SIZE, FIRST_SIZE + SIZES + 1, dtype=np.int32) << DROPPED_BITS).view(
+_DROPPED_BITS = 21
+_FIRST_SIZE = int(np.float32(2**-14).view(np.int32)) >> _DROPPED_BITS
+SIZE_EDGES = ((_FIRST_SIZE + np.arange(SIZES + 1, dtype=np.int32)) << _DROPPED_BITS).view(
     np.float32
 )
 """The bins of every histogram of a size: four to each factor of 2, from 6e-5 to 2e6."""
@@ -66,6 +67,29 @@ _SHAPES: dict[str, int | tuple[int, ...]] = {
     "tallies": (len(RULES), 2),
 }
 SUMS = np.dtype([(name, np.int64, shape) for name, shape in _SHAPES.items()])
+
+
+def size_bins(sizes: Array) -> Array:
+    """The bins of `SIZE_EDGES`. A float's leading bits rise with its logarithm, and cost far less.
+
+    >>> bins = size_bins(np.array([0.0, 1.1, 1e9]))
+    >>> bins, SIZE_EDGES[bins[1] :][:2].tolist()
+    (array([  0,  56, 139], dtype=int32), [1.0, 1.25])
+    """
+    leading = sizes.astype(np.float32, copy=False).view(np.int32) >> _DROPPED_BITS
+    return np.asarray(np.clip(leading - _FIRST_SIZE, 0, SIZES - 1))
+
+
+def ranges_of(tracks: Columns) -> tuple[Array, Array, Array]:
+    """Which of the `RANGES` of eta, of phi and of pT each track is in."""
+    step = float(ETA_EDGES[1] - ETA_EDGES[0])
+    in_eta = np.clip((tracks["eta"] - float(ETA_EDGES[0])) / step + 1, 0, FIRST_OF_PHI - 1)
+    turns = np.clip(tracks["phi"] / (2 * np.pi) + 1.5, 0, 4)
+    in_phi = (turns * PHI_SECTORS).astype(np.int8) & PHI_SECTORS - 1
+    in_pt = np.full(len(in_phi), FIRST_OF_PT, np.int8)
+    for edge in PT_EDGES[1:].tolist():
+        in_pt += tracks["pt"] > edge
+    return in_eta.astype(np.int8), FIRST_OF_PHI + in_phi, in_pt
 
 
 def added(*sums: Array) -> Array:
