@@ -88,24 +88,27 @@ def make_events(
     return ak.zip(fields, depth_limit=1, attrs=dict(attrs or {}))
 
 
-def flat(lists: ak.Array, names: Iterable[str] | None = None) -> tuple[Columns, Array]:
+def flat(
+    lists: ak.Array | ak.contents.Content, names: Iterable[str] | None = None
+) -> tuple[Columns, Array]:
     """The flat columns and offsets of a collection. Names that it lacks are left out.
 
-    By default that is every numeric field.
+    By default that is every numeric field. ``events.layout[part]`` serves too, and costs less.
     """
-    present = lists.fields
+    layout = lists.layout if isinstance(lists, ak.Array) else lists
+    present = layout.fields
     if names is None:
-        names = [name for name in present if not lists.layout[name].fields]
+        names = [name for name in present if not layout[name].fields]
     wanted = [name for name in names if name in present]
-    layout = lists.layout
     if isinstance(layout, ak.contents.ListOffsetArray) and layout.content.is_record:
         # The readers' own layout, whose buffers need none of Awkward's slower slicing.
         edges = np.asarray(layout.offsets.data, np.int64)
-        contents = {name: layout.content.content(name) for name in wanted}
-        if all(content.is_numpy for content in contents.values()):
+        contents = dict(zip(present, layout.content.contents, strict=True))
+        if all(contents[name].is_numpy for name in wanted):
             span = slice(edges[0], edges[-1])
-            columns = {name: np.ascontiguousarray(c.data[span]) for name, c in contents.items()}
+            columns = {name: np.ascontiguousarray(contents[name].data[span]) for name in wanted}
             return columns, edges - edges[0]
+    lists = ak.Array(layout)
     offsets = offsets_of(ak.to_numpy(ak.fill_none(ak.num(lists), 0)))
     rows = ak.flatten(lists[wanted] if wanted else lists)
     return {name: _numbers(rows[name]) for name in wanted}, offsets

@@ -234,7 +234,7 @@ class Tagger(Displayed, ABC):
         events = _several(events)
         self.check(events)
         judgement = self._judge(events, per_track)
-        jets, _ = flat(events["jets"], ("pt", "eta", "phi"))
+        jets, _ = flat(events.layout["jets"], ("pt", "eta", "phi"))
         is_bad = ~(np.isfinite(jets["pt"] + jets["eta"] + jets["phi"]) & (jets["pt"] > 0))
         unscored = ~is_bad & ~np.isfinite(judgement.jets["score"])
         score = np.where(is_bad | unscored, self.lowest_score, judgement.jets["score"]).astype(
@@ -273,7 +273,7 @@ class Tagger(Displayed, ABC):
         several = _several(events)
         self._remark_on(several)
         scores = self.judge(several, per_track=False).jets["score"]
-        offsets = ak.index.Index64(flat(several["jets"], ())[1])
+        offsets = ak.index.Index64(flat(several.layout["jets"], ())[1])
         shaped = ak.Array(ak.contents.ListOffsetArray(offsets, ak.contents.NumpyArray(scores)))
         return shaped if several is events else shaped[0]
 

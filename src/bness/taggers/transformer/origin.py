@@ -79,10 +79,12 @@ class RawJets:
     @cached_property
     def _blocks(self) -> dict[str, Array]:
         """[inputs, objects], with one more object that fills the empty slots."""
-        return {
-            owner: np.pad(np.array(list(columns.values())), ((0, 0), (0, 1)), constant_values=1)
-            for owner, columns in self.columns.items()
-        }
+        blocks = {}
+        for owner, columns in self.columns.items():
+            rows = list(columns.values())
+            blocks[owner] = np.ones((len(rows), len(rows[0]) + 1), np.float32)
+            blocks[owner][:, :-1] = rows
+        return blocks
 
     @cached_property
     def _counts(self) -> dict[str, Array]:

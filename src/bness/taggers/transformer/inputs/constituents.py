@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bness.events.fields import IDENTIFICATION
 from bness.events.metadata import Metadata
 from bness.events.model import Columns, Events, flat, name_of
 from bness.reco.clustering import nearest_jets
@@ -22,7 +23,6 @@ from bness.taggers.transformer.inputs.cuts import Cuts
 MAX_NEUTRALS_IN_JET = 5000
 """Some inputs sum over all pairs of a jet's particles. Pile-up 200 gives a jet a few hundred."""
 DIRECTION = ("pt", "eta", "phi")
-IDENTIFICATION = ("dndx", "beta")
 _PILEUP_MAX_D0 = 1.0
 _MIN_ELECTRON_PT = 2.0
 """Delphes knows every electron. No detector does, and training has seen none that is softer."""
@@ -60,7 +60,7 @@ def is_pileup(xp: Backend, tracks: Tensors, cuts: Cuts) -> Tensor:
 
 def tracks_of(events: Events, cuts: Cuts) -> JetTracks:
     """Each jet's usable tracks, with `IDENTIFICATION`, and without those plainly of pile-up."""
-    tracks, offsets = flat(events["tracks"], (*MEASURED, "jet_id", *IDENTIFICATION))
+    tracks, offsets = flat(events.layout["tracks"], (*MEASURED, "jet_id", *IDENTIFICATION))
     jets, jet_offsets = axes = jet_axes(events)
     rows, jet = linked(events, axes, tracks, offsets, cuts)
     event = parents_of(jet_offsets)
@@ -114,7 +114,7 @@ def neutrals_of(events: Events, cuts: Cuts) -> Columns:
     if "neutrals" not in events.fields:
         empty = dict.fromkeys((*DIRECTION, "size"), np.zeros(0))
         return empty | dict.fromkeys(("jet", "row"), np.zeros(0, np.int64))
-    neutrals, offsets = flat(events["neutrals"], (*DIRECTION, "photon", "jet_id"))
+    neutrals, offsets = flat(events.layout["neutrals"], (*DIRECTION, "photon", "jet_id"))
     rows, jet = linked(events, jet_axes(events), neutrals, offsets, cuts)
     columns = {name: neutrals[name][rows].astype(np.float64) for name in DIRECTION}
     size = size_of(np, columns, cuts.by_angle)

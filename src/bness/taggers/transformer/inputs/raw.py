@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bness.events.fields import FIELDS
+from bness.events.fields import FIELDS, IDENTIFICATION
 from bness.nn.inputs import Input
 from bness.reco.helix import GEV_PER_TESLA_MM
 from bness.reco.members import Backend, Members, Padded, Tensor, Tensors
@@ -17,7 +17,6 @@ from bness.taggers.base import Status
 from bness.taggers.transformer.inputs import particles, shapes
 from bness.taggers.transformer.inputs.constituents import (
     DIRECTION,
-    IDENTIFICATION,
     hard_electrons,
     is_pileup,
     photon_share,
