@@ -63,7 +63,12 @@ class _Figure(Figure):
 
 @contextmanager
 def plot(
-    rows: int = 1, columns: int = 1, *, fit_labels: bool = True, **layout: Any
+    rows: int = 1,
+    columns: int = 1,
+    *,
+    size: tuple[float, float] | None = None,
+    fit_labels: bool = True,
+    **layout: Any,
 ) -> Iterator[tuple[Figure, Any]]:
     """A figure and its axes, as `Figure.subplots` gives them, to draw on inside the block.
 
@@ -71,7 +76,7 @@ def plot(
     room for the labels of the left and the bottom axes alone.
     """
     with styled():
-        size = 5.8 * columns, 4.6 * rows if "height_ratios" not in layout else 5.6
+        size = size or (5.8 * columns, 4.6 * rows if "height_ratios" not in layout else 5.6)
         figure = _Figure(figsize=size, layout="constrained" if fit_labels else None)
         yield figure, figure.subplots(rows, columns, **layout)
         if not fit_labels:

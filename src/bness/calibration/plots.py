@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from bness.calibration.binning import Binning
 from bness.calibration.result.factors import Factors, Point
 from bness.events.flavours import CLASSES, FLAVOURS
-from bness.plot_style import COLOURS, PT_LABEL, log_x, plain, styled
+from bness.plot_style import COLOURS, PT_LABEL, log_x, plain, plot
 
 
 def _draw_flavour(axes: Axes, point: Point, flavour: str, binning: Binning) -> None:
@@ -49,9 +49,8 @@ def _draw_flavour(axes: Axes, point: Point, flavour: str, binning: Binning) -> N
 
 def binned_factors(points: Mapping[str, Point], binning: Binning, edges_known: bool) -> Figure:
     """Each flavour's factors against pT, with a row of panels for each working point."""
-    with styled():
-        figure = Figure(figsize=(12, 0.6 + 2.9 * len(points)), layout="constrained")
-        grid = figure.subplots(len(points), len(FLAVOURS), sharex=True, squeeze=False)
+    size = 12, 0.6 + 2.9 * len(points)
+    with plot(len(points), len(FLAVOURS), size=size, sharex=True, squeeze=False) as (figure, grid):
         for (name, flavour), axes in zip(product(points, FLAVOURS), grid.flat, strict=True):
             _draw_flavour(axes, points[name], flavour, binning)
             axes.set_title(f"{CLASSES[flavour].title} at {plain(name)}")

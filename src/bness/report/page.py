@@ -10,18 +10,16 @@ import jinja2
 from matplotlib.figure import Figure
 
 from bness import __version__
-from bness.plot_style import styled
 from bness.support import checksums
 from bness.support.files import printable
 
 
 def save_figure(figure: Figure, target: Path | io.BytesIO, kind: str, dpi: int = 110) -> None:
     """Write a figure as ``png`` or ``pdf``."""
-    with styled():
-        signed = {"Creator": f"bness {__version__}", "CreationDate": None} if kind == "pdf" else {}
-        # Matplotlib hides the cause of a failed write, so it writes to memory.
-        image = target if isinstance(target, io.BytesIO) else io.BytesIO()
-        figure.savefig(image, format=kind, dpi=dpi, metadata=signed)
+    signed = {"Creator": f"bness {__version__}", "CreationDate": None} if kind == "pdf" else {}
+    # Matplotlib hides the cause of a failed write, so it writes to memory.
+    image = target if isinstance(target, io.BytesIO) else io.BytesIO()
+    figure.savefig(image, format=kind, dpi=dpi, metadata=signed)
     if isinstance(target, Path):
         target.write_bytes(image.getvalue())
 

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from bness.calibration.binning import CLASSES
 from bness.calibration.result.joint import STATISTICS, Agreement, Estimate, JointFit
-from bness.plot_style import COLOURS, plain, plot, styled
+from bness.plot_style import COLOURS, plain, plot
 
 _BEFORE = COLOURS[4]
 _AFTER = COLOURS[1]
@@ -106,9 +106,8 @@ def _draw_pulls(axes: Axes, fitted: Mapping[str, Estimate]) -> None:
 
 def pulls(fitted: Mapping[str, Estimate]) -> Figure:
     """Each nuisance parameter after the fit, in units of its uncertainty before it."""
-    with styled():
-        figure = Figure(figsize=(8, 1.2 + 0.24 * len(fitted)), layout="constrained")
-        _draw_pulls(figure.subplots(), fitted)
+    with plot(size=(8, 1.2 + 0.24 * len(fitted))) as (figure, axes):
+        _draw_pulls(axes, fitted)
     return figure
 
 
@@ -118,9 +117,8 @@ def impacts(fit: JointFit, point: str) -> Figure:
     pull_of = dict(zip(fit.sources, fit.pulls.values(), strict=True))
     count = min(len(pull_of), _MOST_IMPACTS)
     y = -np.arange(count)
-    with styled():
-        figure = Figure(figsize=(9, 3 * (0.9 + 0.24 * count)), layout="constrained")
-        grid = figure.subplots(len(CLASSES), 2, sharey="row", width_ratios=(3, 2))
+    size = 9, 3 * (0.9 + 0.24 * count)
+    with plot(len(CLASSES), 2, size=size, sharey="row", width_ratios=(3, 2)) as (figure, grid):
         for f, (axes, of_pulls) in zip(reversed(range(len(CLASSES))), grid, strict=True):
             shifts = {source: errors[source][0, f] for source in pull_of}
             ranked = sorted(shifts, key=lambda source: -abs(shifts[source]))[:count]
