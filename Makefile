@@ -54,6 +54,7 @@ bench: .venv/everything
 	$(BIN)/python benchmarks/calibration.py
 	$(BIN)/python benchmarks/simulation.py
 	$(BIN)/python benchmarks/geant4.py
+	$(if $(BNESS_REFERENCE_DATA),$(BIN)/python benchmarks/small_jobs.py)
 	$(if $(BNESS_REFERENCE_DATA),$(BIN)/python benchmarks/commands.py,@echo "Set BNESS_REFERENCE_DATA to time every command.")
 
 bench-peers: .venv/everything

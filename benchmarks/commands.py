@@ -1,6 +1,6 @@
 """One table of what each command takes, from the shell and from Python, beside its floor.
 
-    python benchmarks/commands.py [first] [tagging] [analysis] [simulation] [calibration]
+    python benchmarks/commands.py [tagging] [analysis] [export] [simulation] [scan] [calibration]
 
 The words choose groups of rows. All times are CPU seconds on one core. A command is a whole
 process, and the Python call runs in one that has made the same call on the small input. The floor
@@ -44,6 +44,12 @@ FORMATS = {
 }
 """A small file, a large one, and how many copies of that make the large input. Many copies of a
 tiny file would magnify its fluctuations until a check refused them."""
+CATEGORIES = ["b:0.6", "b:0.77", "charm:0.3"]
+RADII = [11, 13.7, 17, 21]
+SMEARED = {
+    "stock Delphes": ("delphes/stock_ttbar.root", "lhc", 6),
+    "CEPC, labelled by hadrons": ("delphes/signed_ee.root", "fcc-ee", 3),
+}
 NO_MPI = "PartonLevel:MPI = off"
 
 
@@ -90,6 +96,11 @@ def by_uproot(read):
                 )
 
 
+def by_pythia(process, detector, events, _):
+    beams = bness.load_detector(detector).beams
+    generate(PROCESSES[process], beams, events, np.random.default_rng(0))
+
+
 def flags(options):
     return [
         word for key, value in options.items() for word in (f"--{key.replace('_', '-')}", value)
@@ -116,9 +127,9 @@ def tagging_rows(folder):
     for name, (small, large, copies) in FORMATS.items():
         for size, files in sizes(folder, small and DATA / small, DATA / large, copies).items():
             yield on_files("tag", f"{name}, {size}", files, out)
-    stock = DATA / "delphes/stock_ttbar.root"
-    for size, files in sizes(folder, stock, stock, 6).items():
-        yield on_files("tag", f"stock Delphes, {size}", files, out, label="--smear", smear="lhc")
+    for name, (path, detector, copies) in SMEARED.items():
+        for size, files in sizes(folder, DATA / path, DATA / path, copies).items():
+            yield on_files("tag", f"{name}, {size}", files, out, label="--smear", smear=detector)
     for pileup, events, copies in ((0, 500, 3), (200, 200, 3)):
         path = folder / f"pileup-{pileup}.parquet"
         bness.simulate("ttbar", "hl-lhc", path, events=events, pileup=pileup, pythia=NO_MPI, seed=1)
@@ -133,6 +144,17 @@ def analysis_rows(folder):
         yield Row("inspect", given, ("inspect", files[0]), partial(bness.inspect, files[0]))
         yield on_files("evaluate", given, files, folder / "evaluation")
         yield on_files("points", given, files, folder / "points.bness")
+        drawn = {"score": "BTag", "truth_tag": 2}
+        yield on_files("tag", given, files, folder / "drawn.parquet", "--truth-tag 2", **drawn)
+    large = delphes["large"]
+    output = folder / "categories.bness"
+    call = partial(bness.points, large, output, categories=CATEGORIES)
+    command = ("points", *large, "-o", output, *(f"--category={one}" for one in CATEGORIES))
+    yield Row("points --category", "Delphes, large", command, call, by_uproot)
+    factors = folder / "matched.toml"
+    factors.write_text(f"match = '{DATA / 'delphes/ttbar_pf.root'}'")
+    output = folder / "matched.parquet"
+    yield on_files("tag", "Delphes, large", large, output, "matched", calibration=factors)
     nano = DATA / "cms/nano_ttbar.root"
     official = {"score": "btagDeepFlavB", "correction": "deepJet"}
     official["calibration"] = DATA / "cms/btagging_2018.json.gz"
@@ -146,25 +168,48 @@ def analysis_rows(folder):
         yield Row("train --tagger bness", row.given, row.command, row.call)
 
 
+def export_rows(folder):
+    for kind in ("cpp", "onnx"):
+        output = folder / kind
+        command = ("export", "origin-lhc", "--to", kind, "-o", output)
+        call = partial(bness.export, "origin-lhc", output, kind)
+        yield Row(f"export --to {kind}", "", command, call)
+
+
 def simulation_rows(folder):
     output = folder / "events.parquet"
-    for process, detector, counts in (
-        ("ttbar", "lhc", (20, 500)),
-        ("ttbar", "hl-lhc", (5, 60)),
-        ("qcd-tev", "pixel4", (5, 200)),
+    for process, detector, counts, tracking in (
+        ("ttbar", "lhc", (20, 500), {}),
+        ("ttbar", "hl-lhc", (5, 60), {}),
+        ("qcd-tev", "pixel4", (5, 200), {}),
+        ("qcd-tev", "pixel-full", (5, 200), {"tracking": "acts"}),
     ):
         for events in counts:
-            options = {"process": process, "detector": detector, "events": events}
-            beams = bness.load_detector(detector).beams
-            rng = np.random.default_rng(0)
-            pythia = partial(generate, PROCESSES[process], beams, events, rng)
+            options = {"process": process, "detector": detector, "events": events} | tracking
             yield Row(
-                "simulate",
+                " ".join(["simulate", *flags(tracking)]),
                 f"{detector}, {events} events",
                 ("simulate", "-o", output, "--overwrite", *flags(options)),
                 partial(bness.simulate, output=output, overwrite=True, **options),
-                lambda _, pythia=pythia: pythia(),
+                partial(by_pythia, process, detector, events),
             )
+
+
+def scan_rows(folder):
+    output = folder / "trackers"
+    call = partial(bness.survey, ["fcc-ee", "clic"], output)
+    yield Row("detectors", "two presets", ("detectors", "fcc-ee", "clic", "-o", output), call)
+    key = "tracker.layers[1].radius"
+    for events in (500, 5000):
+        options = {"process": "zh-flavours", "events": events}
+        varied = ("--vary", f"{key}={','.join(map(str, RADII))}")
+        yield Row(
+            "scan",
+            f"four layouts, {events} events",
+            ("scan", "fcc-ee", *varied, *flags(options), "-o", folder / f"scan-{events}"),
+            partial(bness.scan, "fcc-ee", vary=(key, RADII), **options),
+            partial(by_pythia, "zh-flavours", "fcc-ee", events),
+        )
 
 
 def calibration_rows(folder):
@@ -174,15 +219,6 @@ def calibration_rows(folder):
     output = example / "results"
     call = partial(bness.calibrate, config, output)
     yield Row("calibrate", "that example", ("calibrate", config, "-o", output), call)
-
-
-def first_runs(folder):
-    """With no compiled kernel and no cached graph, and then again."""
-    fresh = {"NUMBA_CACHE_DIR": str(folder / "kernels"), "XDG_CACHE_HOME": str(folder / "cache")}
-    command = ("tag", DATA / "delphes/ttbar_truth.root", "-o", folder / "first.parquet")
-    with mock.patch.dict(os.environ, fresh):
-        for run in ("first", "second"):
-            yield Row(f"tag, {run} run after an install", "Delphes, small", command, None)
 
 
 def measured(row, warmed):
@@ -206,7 +242,7 @@ def main(words):
     logging.disable(logging.WARNING)
     print("| Job | Input | Command [s] | Peak [MB] | Python [s] | Floor [s] | Python over floor |")
     print("|---|---|---|---|---|---|---|")
-    groups = (first_runs, tagging_rows, analysis_rows, simulation_rows, calibration_rows)
+    groups = tagging_rows, analysis_rows, export_rows, simulation_rows, scan_rows, calibration_rows
     warmed = set()
     with tempfile.TemporaryDirectory() as scratch:
         for group in groups:

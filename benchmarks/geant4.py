@@ -14,7 +14,7 @@ from pathlib import Path
 import bness
 from bness.simulation.child_process import stop
 
-EVENTS = int(sys.argv[1]) if len(sys.argv) > 1 else 1000
+EVENTS = int(sys.argv[1]) if len(sys.argv) > 1 else 500
 DETECTORS = sys.argv[2:] or ["pixel4", "pixel-full"]
 
 

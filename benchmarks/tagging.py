@@ -21,7 +21,7 @@ from bness.studies.recipes.reference_points import lhc_ttbar
 from bness.studies.reproduce import samples_folder
 
 COPIES = 20
-LONG_COPIES = 60
+DEFAULT = "origin-lhc"
 READ = """
 import sys, uproot
 leaves = ["Track." + x for x in "PT Eta Phi D0 DZ ErrorD0 ErrorDZ Charge PID Xd Yd".split()]
@@ -92,8 +92,9 @@ def tag_command(files, output, workers=1, model="bness-lhc"):
 
 
 def scaling(files, output):
-    walls = [tag_command(files, output, workers)[0] for workers in (1, 2)]
-    print(f"Two workers: {walls[0] / walls[1]:.2f} times the rate of one, on {len(files)} files")
+    turns = [[tag_command(files, output, n, DEFAULT)[0] for n in (1, 2)] for _ in range(2)]
+    one, two = np.min(turns, axis=0)
+    print(f"Two workers: {one / two:.2f} times the rate of one, on {len(files)} files")
     print(f"bness --help: {min(timed('-m', 'bness', '--help')[0] for _ in range(5)):.2f} s")
 
 
@@ -124,12 +125,14 @@ if __name__ == "__main__":
         source = delphes_file(folder)
         output = folder / "jets.parquet"
         copies = copies_of(source, folder, COPIES)
-        tag_command(copies[:1], output)  # Compiles the kernels, if this is their first run.
+        tag_command(
+            copies[:1], output, model=DEFAULT
+        )  # Compiles the kernels, if this is their first run.
         everything = "--floor" not in sys.argv
         if everything:
-            scaling(copies_of(source, folder, LONG_COPIES), output)
+            scaling(copies, output)
         one_core()
         if everything:
             rates(source, output)
-        for model in ("bness-lhc", "transformer-lhc", "particles-lhc", "origin-lhc"):
+        for model in ("bness-lhc", "transformer-lhc", DEFAULT):
             against_uproot(copies, output, model)
