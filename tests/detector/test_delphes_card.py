@@ -107,3 +107,9 @@ def test_another_spelling_gives_the_same_detector(tmp_path, text):
 def test_a_faulty_card_is_refused_with_its_cause(tmp_path, old, new, cause):
     with pytest.raises(bness.BnessError, match=cause):
         detector_of_card(card(tmp_path, CARD.replace(old, new)))
+
+
+def test_a_card_in_place_of_a_detector_is_told_how_to_become_one(tmp_path):
+    (tmp_path / "card.tcl").write_text(CARD)
+    with pytest.raises(bness.BnessError, match=r"is a Delphes card.*bness detectors"):
+        bness.scan([tmp_path / "card.tcl", "fcc-ee"], process="z-pole", events=10)

@@ -226,6 +226,11 @@ def load_detector(detector: Detector | PathLike) -> Detector:
         raise BnessError(
             f"'{detector}' is neither a detector preset nor a file. {suggest(str(detector), known)}"
         )
+    if path.suffix.lower() == ".tcl":
+        raise BnessError(
+            f"{path}: is a Delphes card. `bness detectors {path} > mine.toml` makes a detector "
+            "file of its tracker. Check that file's beams and jets, and then name it here."
+        )
     content = read_toml(path)
     check_version(content.get("format_version", FORMAT_VERSION), FORMAT_VERSION, "detector", path)
     return validated(Detector, content, path)

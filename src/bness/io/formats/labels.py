@@ -11,7 +11,6 @@ from bness.reco.ancestry import Particles, boosted_labels, light_labels
 from bness.reco.clustering import momenta
 from bness.support.arrays import Array, parents_of
 
-DECAY_LABELS = "the decays of heavy particles in the generator record, within dR < 0.8"
 PARTON_LABELS = "Delphes' parton flavour"
 _CONTAINED = 0.8
 
