@@ -51,6 +51,11 @@ def test_the_numbers_agree_with_the_paper_where_they_should(numbers):
         assert abs(row["pseudo_data"] - row["simulation"]) < 4 * spread
 
 
+def test_a_wider_met_resolution_costs_the_electron_channel_more(numbers):
+    ratios = [own["value"] for own in numbers["findings"] if "MET resolutions" in own["quantity"]]
+    assert len(ratios) == 4 and ratios[-1] < 0.85 * ratios[0]
+
+
 def test_a_jet_network_without_its_inputs_is_seen_to_be_worse(numbers):
     reference, blind = numbers["variants"]
     assert reference["values"]["auc"] > 0.7  # Forward jets have no tracks, and tie.

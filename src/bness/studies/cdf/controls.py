@@ -19,7 +19,7 @@ from bness.performance.tables import with_error
 from bness.studies.cdf.experiment import LUMINOSITY, MUON_CHANCE, NORMALISATION
 from bness.studies.cdf.findings import Finding, Measured, PaperTable, share
 from bness.studies.cdf.network_figures import score_edges
-from bness.studies.cdf.regions import RANK_AT, Regions, Scoring, rate
+from bness.studies.cdf.regions import RANK_AT, Regions, Scoring, Selected, rate
 from bness.support.arrays import Array
 from bness.support.runner import Runner
 from bness.workflows.calibrate import calibrate
@@ -41,6 +41,7 @@ METHOD_AT = {"loose": "paper_second", "tight": "paper"}
 _YIELD_ERRORS = {"ttbar": "6.78", "Wjj": "8.72"}
 _TTBAR_SHARE = 0.55
 _SCORE_BINS = 40
+_MET_WIDENINGS = (1.0, 1.25, 1.5, 2.0)
 
 
 @dataclass(frozen=True)
@@ -170,7 +171,7 @@ def _is_ttbar(jets: Columns) -> Array:
     return np.char.startswith(jets["process"], "ttbar")
 
 
-def _events(jets: Columns, chosen: Array, scale: float) -> Measured:
+def _events(jets: Columns, chosen: Array, scale: float) -> tuple[float, float]:
     weights = scale * jets["weight"][chosen]
     return float(weights.sum()), float(np.linalg.norm(weights))
 
@@ -194,6 +195,25 @@ def yield_findings(experiment: Experiment) -> Iterator[Finding]:
             yield Finding("4", quantity, f"about {part * total:.0f}", *ours)
     ours = share(_is_ttbar(top)[first], top["weight"][first])
     yield Finding("6", "Share of ttbar in the top region (ours: matched)", "about 0.55", *ours)
+
+
+def channel_findings(top: Selected) -> Iterator[Finding]:
+    """Top events with an electron for each with a muon, if no muon were lost.
+
+    The paper cuts harder on the MET significance with an electron, and does not define it.
+    """
+    jets = top.jets
+    is_first = np.diff(jets["event"], prepend=-1) > 0
+    for widening in _MET_WIDENINGS:
+        chosen = is_first & top.still_selected(widening)
+        electrons, electrons_error = _events(jets, chosen & ~jets["muon"], 1.0)
+        muons, muons_error = _events(jets, chosen & jets["muon"], 1 / MUON_CHANCE)
+        quantity = f"Electron over muon top events, no muon lost, MET resolutions x {widening:g}"
+        ours: Measured = None, None
+        if electrons and muons:
+            relative_error = math.hypot(electrons_error / electrons, muons_error / muons)
+            ours = electrons / muons, relative_error * electrons / muons
+        yield Finding("4", quantity, "0.63", *ours)
 
 
 def point_findings(regions: Regions, shipped: dict[str, float]) -> Iterator[Finding]:

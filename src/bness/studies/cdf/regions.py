@@ -26,8 +26,17 @@ RANK_AT = {"tight": 1, "loose": 2}
 second."""
 
 
-def _selection(events: Events, cuts: Region) -> tuple[Reconstructed, Selection]:
-    objects = Reconstructed.of(events, {"control": cuts}, Objects(), MetSignificance())
+def _selection(
+    events: Events, cuts: Region, widening: float = 1.0
+) -> tuple[Reconstructed, Selection]:
+    """`widening` multiplies the resolutions that the MET significance assumes."""
+    usual = MetSignificance()
+    resolutions = MetSignificance(
+        jet_constant=widening * usual.jet_constant,
+        jet_linear=widening * usual.jet_linear,
+        unclustered_stochastic=widening * usual.unclustered_stochastic,
+    )
+    objects = Reconstructed.of(events, {"control": cuts}, Objects(), resolutions)
     return objects, select(objects, cuts, np.ones(len(events), bool))
 
 
@@ -64,6 +73,11 @@ class Selected:
         jets["event"] = objects.jets["event"]
         jets |= {"flavour": flavour, "is_b": flavour == Flavour.B, "measured": selection.jets}
         return cls(events, cuts, jets)
+
+    def still_selected(self, widening: float) -> Array:
+        """Marks the jets whose events also pass if the MET significance has wider resolutions."""
+        _, selection = _selection(self.events, self.cuts, widening)
+        return np.asarray(selection.passed[self.jets["event"]])
 
     def scored(self, scoring: Scoring) -> Self:
         """With each jet's ``score``, and its ``rank``: 1 or 2 where the paper takes it, else 0."""

@@ -164,6 +164,7 @@ class _Study:
         self.findings += zz.isolated_track_findings(experiment.simulation.z.events)
         self.findings += controls.point_findings(experiment.simulation, shipped)
         self.findings += controls.yield_findings(experiment)
+        self.findings += controls.channel_findings(experiment.simulation.top)
         self.findings += controls.appendix_findings(experiment)
         self.page.heading("Calibration, on pseudo-data").warning(
             "No collision data is used. Pseudo-data is the same simulation with a detector that "
