@@ -136,6 +136,18 @@ def test_tev_jets_with_pileup_have_their_tracks_and_can_be_tagged(tmp_path):
 
 
 @pytest.mark.usefixtures("geant4")
+def test_the_wide_tail_of_the_hardest_b_jets_is_not_taken_for_another_unit():
+    detector = FULL.changed(jets={"min_pt": 350.0})
+    commands = ["PartonLevel:MPI = off", "PhaseSpace:pTHatMin = 3000"]
+    events = bness.simulate("bb-tev", detector, events=100, pythia=commands, tracking="acts").read()
+    assert len(bness.read(events)) == 100
+    for name in ("d0", "z0", "d0_err", "z0_err"):
+        events["tracks", name] = 10 * events.tracks[name]
+    with pytest.raises(bness.BnessError, match="lengths are in a smaller unit"):
+        bness.read(events)
+
+
+@pytest.mark.usefixtures("geant4")
 def test_events_without_jets_have_no_tracks(tmp_path):
     detector = FULL.changed(jets={"min_pt": 350.0})
     made = bness.simulate(

@@ -142,7 +142,8 @@ def _lengths(sums: Array, doubt: Doubt) -> Verdict:
     """A B hadron's c tau is 0.46 mm in any detector, so the tail's size shows the length unit.
 
     Without labels the tail may be that of taus or of K_S, so the errors must agree with it. Jets
-    of a long-lived particle have no prompt track, and do not count.
+    of a long-lived particle have no prompt track, and do not count. In TeV jets the tail is wider,
+    since B hadrons decay between the layers and their tracks take wrong hits.
     """
     excess = sums["tail_d0"].sum(axis=-1)
     signed = sums["tail_d0"] * np.sign(excess)[..., None]
@@ -155,7 +156,8 @@ def _lengths(sums: Array, doubt: Doubt) -> Verdict:
     soft[~doubt.enough(sums["soft_error"].sum(axis=-1), 5)] = np.nan
     hard[~doubt.enough(sums["leading"].sum(axis=-1), 1)] = np.nan
     small = (hard < 2e-4) | (of_b < 0.07) | (tail < 0.1) & (soft < 0.0085)
-    large = (hard > 2) | (tail > 1.5) & (soft > np.where(np.isnan(of_b), 0.3, 0.08))
+    widest_tail = 1.5 * np.clip(quantile(sums["jet_pt"], 0.5) / 500, 1, 3)
+    large = (hard > 2) | (tail > widest_tail) & (soft > np.where(np.isnan(of_b), 0.3, 0.08))
 
     def words() -> Finding | None:
         text = f"median d0 error {_rounded(1000 * hard[0], 2)} um for a jet's hardest track"
