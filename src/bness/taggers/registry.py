@@ -18,7 +18,14 @@ PURPOSES = {
     "default": (DEFAULT_MODEL, "origin-ee", "particles-boosted"),
     "earlier defaults": ("particles-lhc", "particles-ee", "transformer-lhc"),
     "CDF's paper": ("bness-lhc", "bness-cdf"),
-    "pixel hits": ("transformer-tev", "jump-cut", "jump-ann", "jump-multicone", "jump-full"),
+    "pixel hits": (
+        "transformer-fitted",
+        "transformer-tev",
+        "jump-cut",
+        "jump-ann",
+        "jump-multicone",
+        "jump-full",
+    ),
     "classic taggers": ("jetprob", "secvtx", "soft-muon", "kit", "roma"),
 }
 """The shipped models by what they are for, in the order in which they are shown."""

@@ -133,6 +133,8 @@ def test_tev_jets_with_pileup_have_their_tracks_and_can_be_tagged(tmp_path):
         assert 0.8 < np.median(np.abs(significance)) / 0.6745 < 1.5
     is_b = fitted.jets.flavour == 5
     assert ak.mean(bness.load_model("transformer-lhc")(fitted)[is_b]) > 0
+    # These jets are softer than those that set the point, and 45 of them give the share to 0.07.
+    assert ak.mean(bness.load_model("transformer-fitted").details(fitted).pass_70[is_b]) > 0.6
 
 
 @pytest.mark.usefixtures("geant4")

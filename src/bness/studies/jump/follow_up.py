@@ -42,6 +42,7 @@ def _tables(comparison: Comparison, source: Samples) -> Iterator[tuple[str, Tabl
             )
     barrel = open_ends.InBarrel.of(source)
     yield "ratios", barrel.ratios(), "ROC areas of fiducial b jets, within |eta| < 1.6."
+    yield "first layer", barrel.first_layer(), "Mean hits in the first layer, for the same jets."
     yield (
         "shrinking cone",
         barrel.cones(),
@@ -50,9 +51,13 @@ def _tables(comparison: Comparison, source: Samples) -> Iterator[tuple[str, Tabl
     yield (
         "charm output",
         barrel.charm(),
-        f"Efficiency with a charm output over that without, at {open_ends.MISTAG:.0%} mistag.",
+        "The ROC area against light jets with a charm output, less that without.",
     )
-    yield "figure of merit", barrel.merit(), "For jets below 2 TeV, by the training's mix."
+    yield (
+        "figure of merit",
+        open_ends.merit(source),
+        "For the shipped jump-ann in the paper's barrel, by the mix that its output stands for.",
+    )
     yield (
         "fifth layer",
         open_ends.fifth_layer(source),

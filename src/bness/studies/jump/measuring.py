@@ -186,11 +186,11 @@ class JumpJets:
             return math.nan
         return self.rate(score, kind, self.cut_for(score, "light", mistag))
 
-    def auc(self, score: str) -> float:
-        """Fiducial b against light jets."""
-        if not (self.members("b").any() and self.members("light").any()):
+    def auc(self, score: str, kind: str = "b") -> float:
+        """Against light jets."""
+        if not (self.members(kind).any() and self.members("light").any()):
             return math.nan
-        return auc(self.scores(score, "b"), self.scores(score, "light"))
+        return auc(self.scores(score, kind), self.scores(score, "light"))
 
     def measure(self, figure: Callable[[Self], float]) -> Measured:
         """The error is the spread over copies of the sample whose events are drawn again."""

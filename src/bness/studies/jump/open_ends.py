@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
+from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -15,22 +16,26 @@ from bness.events.model import Columns
 from bness.simulation.geant4.showers import pixels_of
 from bness.studies.jump import layouts
 from bness.studies.jump.fitted import DIJETS, PT_EDGES, dijets_of
-from bness.studies.jump.measuring import SEEDS, JumpJets, Measured, Table, ratio
+from bness.studies.jump.measuring import SEEDS, JumpJets, Measured, Table
 from bness.studies.jump.networks import Recipe, scores
 from bness.studies.jump.results import CUT, TIGHT, significance
 from bness.studies.jump.samples import Samples
 from bness.studies.jump.sampling import Run, sampled
 from bness.support.arrays import Array
 from bness.taggers.jump.tagger import PAPER_CONE, JumpSettings, jump_inputs
+from bness.taggers.registry import load_model
 from bness.workflows.train import train
 
 CONES = (0.007, 0.01, 0.014, 0.02, 0.028, PAPER_CONE, 0.056)
 CONE_AT_A_TEV = 0.03
 """The shrinking cone is the nearest of `CONES` to this over the jet's pT in TeV."""
-MISTAG = 0.05
 _BARREL = 1.6
 _QUICK_ONE_IN = 10
 _FOUR_LAYERS = jump_inputs(JumpSettings())
+_PAPER_RUNS = (
+    Run("qcd-tev", 95, 7_000, other_b=0),
+    Run("bb-tev", 96, 2_000, others=0, other_b=0),
+)
 _HARD_RUNS = (
     Run("flat-tev", 91, 1_200, other_b=0),
     Run("flat-bb-tev", 92, 1_200, others=0, other_b=0),
@@ -114,6 +119,14 @@ class InBarrel:
             for name, jets in self._ranges()
         }
 
+    def first_layer(self) -> Table:
+        """The mean hits there. A jump shows only while a b jet has fewer than a light jet."""
+        kinds = {"fiducial b jets": "b", "light jets": "light"}
+        return {
+            name: {label: jets.measured_mean(jets["hits_1"], kind) for label, kind in kinds.items()}
+            for name, jets in self._ranges()
+        }
+
     def cones(self) -> Table:
         """What a shrinking cone adds to the ROC area."""
 
@@ -129,12 +142,12 @@ class InBarrel:
         }
 
     def charm(self) -> Table:
-        """The efficiencies with a charm output over those without, at one light mistag rate."""
+        """What a charm output adds to the ROC areas against light jets."""
 
         def gain(kind: str, jets: JumpJets, seed: int) -> float:
             own = "charm_against_light@" if kind == "charm" else ""
-            names = f"{own}three outputs-{seed}", f"two outputs-{seed}"
-            return ratio(*(jets.efficiency_at(name, MISTAG, kind) for name in names))
+            three = jets.auc(f"{own}three outputs-{seed}", kind)
+            return three - jets.auc(f"two outputs-{seed}", kind)
 
         return {
             name: {
@@ -143,19 +156,33 @@ class InBarrel:
             for name, jets in self._ranges()
         }
 
-    def merit(self) -> Table:
-        """S at the paper's output of 0.9 over its maximum, as the training's mix changes."""
 
-        def share(light_for_each_b: int, jets: JumpJets, seed: int) -> float:
-            rescaled = expit(logit(jets[f"fixed-{seed}"]) - np.log(light_for_each_b))
-            cuts, merit = significance(jets.plus({"rescaled": rescaled}), "rescaled")
-            if not len(cuts) or cuts[-1] < TIGHT:
-                return np.nan
-            return float(np.interp(TIGHT, cuts, merit) / merit.max())
+def _files(
+    runs: tuple[Run, ...], detectors: dict[str, Detector], source: Samples
+) -> list[dict[str, list[Path]]]:
+    """For each run, its files in each detector."""
+    one_in = _QUICK_ONE_IN if source.quick else 1
+    return [
+        sampled(replace(run, events=run.events // one_in), detectors, source.folder, source.runner)
+        for run in runs
+    ]
 
-        jets = self.jets.only(self.jets["pt"] < PT_EDGES[2])
-        mixes = {f"1 b to {n} light": jets.over_seeds(partial(share, n)) for n in (1, 2)}
-        return {"S at 0.9 over its maximum": mixes}
+
+def merit(source: Samples) -> Table:
+    """S at the paper's output of 0.9 over its maximum, as the training's mix changes."""
+    barrel = layouts.for_hits("pixel4", PAPER_CONE, 10 if source.quick else 100)
+    files = [run["barrel"] for run in _files(_PAPER_RUNS, {"barrel": barrel}, source)]
+    jets = JumpJets.of(files, {"network": load_model("jump-ann")}).as_dijet_test()
+
+    def share(light_for_each_b: int, sample: JumpJets) -> float:
+        rescaled = expit(logit(sample["network"]) - np.log(light_for_each_b))
+        cuts, merits = significance(sample.plus({"rescaled": rescaled}), "rescaled")
+        if not len(cuts) or cuts[-1] < TIGHT:
+            return np.nan
+        return float(np.interp(TIGHT, cuts, merits) / merits.max())
+
+    mixes = {f"1 b to {n} light": jets.measure(partial(share, n)) for n in (1, 2)}
+    return {"S at 0.9 over its maximum": mixes}
 
 
 def _pixel_table(
@@ -163,11 +190,7 @@ def _pixel_table(
 ) -> Table:
     """ROC areas above 2 TeV, for the same jets in a detector and in its twin with fine pixels."""
     detectors = {"the paper's pixels": coarse, "fine pixels": layouts.with_fine_pixels(coarse)}
-    one_in = _QUICK_ONE_IN if source.quick else 1
-    files = [
-        sampled(replace(run, events=run.events // one_in), detectors, source.folder, source.runner)
-        for run in runs
-    ]
+    files = _files(runs, detectors, source)
     table: Table = {}
     for name in detectors:
         for layers in layer_counts:

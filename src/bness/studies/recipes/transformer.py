@@ -1,9 +1,11 @@
-"""The recipes of `transformer-lhc` and `transformer-tev`."""
+"""The recipes of `transformer-lhc`, `transformer-tev` and `transformer-fitted`."""
 
 from pathlib import Path
 from typing import Any
 
+from bness.studies.jump.fitted import networks
 from bness.studies.jump.layouts import PILEUP
+from bness.studies.jump.samples import Samples
 from bness.studies.particles.corpus import TRACKS, corpus
 from bness.studies.recipes.jump import in_pixel4
 from bness.studies.recipes.reference_points import lhc_ttbar, with_points_from
@@ -22,6 +24,8 @@ _WEAK_POINTS = {
     "stated rates only in the detector that set them.",
     "transformer-tev": "It knows one ideal barrel, with no noise, gaps or end caps, at one "
     "pile-up. Its tracks come from a parametric model, and not from a fit to its hits.",
+    "transformer-fitted": "It learnt from few jets, in one detector without misalignment and at "
+    "one pile-up. Its working points are for a spectrum that is flat in pT.",
 }
 
 
@@ -63,6 +67,10 @@ def remake(name: str, output: Path, *, runner: Runner, samples: Path) -> None:
         model = with_points_from(tagger, lhc_ttbar(samples, runner), "ttbar, detector lhc")
         summary = "Attention over a jet's tracks, trained over many LHC and e+e- detectors"
         trained_on = "the corpus: ttbar, Z', QCD, Z and ZH, each file in a detector of its own"
+    elif name == "transformer-fitted":
+        model = networks("both", 0, Samples(samples, runner, quick=False))["fitted"].file
+        summary = "Attention over the fitted tracks and pixel hits of TeV jets, in pixel-full"
+        trained_on = f"dijets of 0.5 to 4 TeV in pixel-full with ACTS, with pile-up {PILEUP:g}"
     else:
         model = train_tev("both", samples, runner).file
         summary = "Attention over the tracks and pixel hits of TeV jets"
