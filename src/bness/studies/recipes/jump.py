@@ -11,9 +11,8 @@ from bness.workflows.train import train
 
 _RUNS = {
     "train": (("qcd-tev", 3, 76_000), ("bb-tev", 4, 30_000)),
-    "test": (("qcd-tev", 13, 12_000), ("bb-tev", 14, 6_000)),
     "flat_train": (("flat-tev", 23, 3_000), ("flat-bb-tev", 24, 3_000)),
-    "flat_test": (("flat-tev", 33, 2_000), ("flat-bb-tev", 34, 2_000)),
+    "more_flat_train": (("flat-tev", 43, 8_000), ("flat-bb-tev", 44, 8_000)),
 }
 """Processes, seeds and numbers of events."""
 _BLIND = "It sees no B hadron that decays inside the first layer or past the last."

@@ -10,14 +10,11 @@ from bness.studies.particles.corpus import TRACKS, corpus
 from bness.studies.recipes.jump import in_pixel4
 from bness.studies.recipes.reference_points import lhc_ttbar, with_points_from
 from bness.support.runner import Runner
-from bness.taggers.base import Tagger
-from bness.taggers.transformer.inputs.cuts import Reads
-from bness.workflows.simulate import sample
 from bness.workflows.train import train
 
 _LHC_FILES = 250
 _LHC_EPOCHS = 3
-_TEV_OPTIONS: dict[str, Any] = {"epochs": 4, "cone": 0.2, "min_pt": 1.0, "blocks": 2}
+_TEV: dict[str, Any] = {"reads": "both", "epochs": 4, "cone": 0.2, "min_pt": 1.0, "blocks": 2}
 _WEAK_POINTS = {
     "transformer-lhc": "It has seen only a parametric detector and Pythia's decays. Below 20 GeV, "
     "above 1 TeV and past pile-up 80 it has few or no examples. Its working points give their "
@@ -27,33 +24,6 @@ _WEAK_POINTS = {
     "transformer-fitted": "It learnt from few jets, in one detector without misalignment and at "
     "one pile-up. Its working points are for a spectrum that is flat in pT.",
 }
-
-
-def flat_jets(samples: Path, runner: Runner, events: int, seed: int) -> list[Path]:
-    """QCD and b dijets from 1 to 6 TeV. The paper's study has few jets where hits matter most."""
-    return [
-        sample(
-            process,
-            "pixel4",
-            samples,
-            events=events,
-            seed=process_seed,
-            pileup=PILEUP,
-            runner=runner,
-        )
-        for process_seed, process in enumerate(("flat-tev", "flat-bb-tev"), seed)
-    ]
-
-
-def train_tev(reads: Reads, samples: Path, runner: Runner) -> Tagger:
-    """The TeV network on tracks, on hits or on both. The model goes into `samples`."""
-    name = f"transformer-tev-{reads}"
-    files = in_pixel4("train", samples, runner) + in_pixel4("flat_train", samples, runner)
-    files += flat_jets(samples, runner, 8000, 43)
-    scratch = samples / f"{name}.bness"
-    return train(
-        files, scratch, "transformer", overwrite=True, runner=runner, reads=reads, **_TEV_OPTIONS
-    )
 
 
 def remake(name: str, output: Path, *, runner: Runner, samples: Path) -> None:
@@ -72,7 +42,10 @@ def remake(name: str, output: Path, *, runner: Runner, samples: Path) -> None:
         summary = "Attention over the fitted tracks and pixel hits of TeV jets, in pixel-full"
         trained_on = f"dijets of 0.5 to 4 TeV in pixel-full with ACTS, with pile-up {PILEUP:g}"
     else:
-        model = train_tev("both", samples, runner).file
+        runs = ("train", "flat_train", "more_flat_train")
+        files = [path for run in runs for path in in_pixel4(run, samples, runner)]
+        scratch = samples / f"{name}.bness"
+        model = train(files, scratch, "transformer", overwrite=True, runner=runner, **_TEV).file
         summary = "Attention over the tracks and pixel hits of TeV jets"
         trained_on = f"QCD and b dijets of 0.7 to 6 TeV in pixel4, with pile-up {PILEUP:g}"
     origin = {
