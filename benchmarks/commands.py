@@ -164,7 +164,7 @@ def analysis_rows(folder):
     for size, path in (("small", "z_idea"), ("large", "ttbar")):
         files = [DATA / f"delphes/{path}.root"]
         options = {"tagger": "bness", "epochs": 5}
-        row = on_files("train", f"Delphes, {size}", files, folder / "own.bness", **options)
+        row = on_files("train", f"Delphes, {size}", files, folder / f"{size}.bness", **options)
         yield Row("train --tagger bness", row.given, row.command, row.call)
 
 

@@ -124,7 +124,8 @@ def compare_vertex_fits(prefix, folder):
     d0, phi, qpt, z0, cot = helices.T
     columns = {"d0": d0, "phi": phi, "z0": z0, "eta": np.arcsinh(cot)}
     columns |= {"pt": 1 / np.abs(qpt), "charge": np.sign(qpt)}
-    columns |= dict(zip(SPREAD, [*errors, *correlation[np.triu_indices(5, 1)]], strict=True))
+    spread = [*errors, *correlation[np.triu_indices(5, 1)]]
+    columns |= {name: np.full(count, value) for name, value in zip(SPREAD, spread, strict=True)}
     jets = {"field": np.full(VERTICES, FIELD), "phi": direction[::4].astype(np.float32)}
     jets["xy_err"] = np.zeros(VERTICES, np.float32)
     tracks = JetTracks(jets, np.arange(0, count + 1, 4), columns, np.zeros(VERTICES, bool), 0)
@@ -147,4 +148,3 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         compare_vertex_fits(peers, Path(scratch))
         compare_networks(peers, Path(scratch))
-    subprocess.run([sys.executable, Path(__file__).with_name("tagging.py"), "--floor"], check=True)

@@ -4,6 +4,7 @@ It uses delphes/ttbar.root under BNESS_REFERENCE_DATA, or else writes a file lik
 With --floor it makes only the comparison with uproot.
 """
 
+import logging
 import os
 import shutil
 import subprocess
@@ -86,22 +87,25 @@ def copies_of(source, folder, count):
     return [shutil.copy(source, folder / f"{k}{source.suffix}") for k in range(count)]
 
 
-def tag_command(files, output, workers=1, model="bness-lhc"):
-    options = ("-o", output, "--model", model, "--workers", str(workers))
+def tag_command(files, output, model, on_one_core=True):
+    options = ("-o", output, "--model", model, *["--workers=1"] * on_one_core)
     return timed("-m", "bness", "tag", *files, *options)
 
 
 def scaling(files, output):
-    turns = [[tag_command(files, output, n, DEFAULT)[0] for n in (1, 2)] for _ in range(2)]
-    one, two = np.min(turns, axis=0)
-    print(f"Two workers: {one / two:.2f} times the rate of one, on {len(files)} files")
+    turns = [
+        [tag_command(files, output, DEFAULT, on_one_core)[0] for on_one_core in (True, False)]
+        for _ in range(2)
+    ]
+    alone, together = np.min(turns, axis=0)
+    print(f"All allowed cores: {alone / together:.2f} times the rate of one, on {len(files)} files")
     print(f"bness --help: {min(timed('-m', 'bness', '--help')[0] for _ in range(5)):.2f} s")
 
 
 def rates(path, output):
     for name in bness.shipped_models():
         model = bness.load_model(name)
-        if model.needs == {"tracks"}:
+        if model.needs == {"tracks"} or name == DEFAULT:
             jets = bness.tag(path, output, model).counts["jets"]
             seconds = best_time(lambda model=model: bness.tag(path, output, model), 2)
             print(f"{name}: {jets / seconds:,.0f} jets a second, ROOT to Parquet, after start-up")
@@ -120,6 +124,7 @@ def against_uproot(files, output, model):
 
 
 if __name__ == "__main__":
+    logging.disable(logging.WARNING)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         source = delphes_file(folder)
