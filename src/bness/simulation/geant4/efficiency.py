@@ -6,9 +6,11 @@ import numpy as np
 
 from bness.detector.pixels import Pixels
 from bness.detector.sensors import PixelDisk, PixelLayer
+from bness.events.model import Columns
 from bness.simulation.geant4.readout import Grid
 from bness.simulation.geant4.showers import Rows
 from bness.simulation.geant4.transport import PRIMARY, Apparatus, transport
+from bness.simulation.kept import kept_library
 from bness.support.arrays import Array, parents_of
 
 _MUONS = 2000
@@ -47,11 +49,16 @@ def muons_for(pixels: Pixels, count: int = _MUONS) -> tuple[Array, Array]:
 
 
 def deposits_of(muons: Array, apparatus: Apparatus) -> tuple[Array, Array]:
-    """The `DEPOSIT` rows of muons that are each an event, and the muon of each."""
-    shots = list(enumerate(muons[:, None], 1))
-    answers = transport(apparatus, shots, ["a muon that tests the readout"] * len(muons))
-    deposits, offsets = Rows.of([answer.deposits for answer in answers])
-    return deposits, parents_of(offsets)
+    """The `DEPOSIT` rows of the muons from `muons_for`, and the muon of each."""
+
+    def simulated() -> Columns:
+        shots = list(enumerate(muons[:, None], 1))
+        answers = transport(apparatus, shots, ["a muon that tests the readout"] * len(muons))
+        deposits, offsets = Rows.of([answer.deposits for answer in answers])
+        return {"deposits": deposits, "muon": parents_of(offsets)}
+
+    kept = kept_library(apparatus.built, len(muons), simulated, kind="readout")
+    return kept["deposits"], kept["muon"]
 
 
 def _on_the_line(sensor: PixelLayer | PixelDisk, pixel: Array, muons: Array) -> Array:

@@ -8,7 +8,6 @@ import numpy as np
 
 from bness.detector.description import Detector
 from bness.detector.pixels import Pixels
-from bness.detector.surfaces import Sensor
 from bness.events.model import Columns
 from bness.simulation.fast.pileup import collision_points
 from bness.simulation.geant4.showers import Rows, Showers, shower
@@ -80,12 +79,7 @@ def _simulated(detector: Detector, apparatus: Apparatus) -> Columns:
 
 def library(detector: Detector, apparatus: Apparatus) -> Showers:
     """The detector's library. None serves another detector."""
-    decisive = [
-        detector.field,
-        detector.beams.model_dump(exclude={"pileup"}),
-        apparatus.pixels.built,
-        [(sheet.outline, isinstance(sheet, Sensor)) for sheet in apparatus.sheets],
-    ]
+    decisive = [*apparatus.built, detector.beams.model_dump(exclude={"pileup"})]
     count = apparatus.pixels.library_events
     arrays = kept_library(decisive, count, partial(_simulated, detector, apparatus))
     tables = {name: Rows(arrays[name], arrays[f"{name}_offsets"]) for name in _TABLES}

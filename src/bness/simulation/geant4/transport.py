@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bness.detector.pixels import Pixels
-from bness.detector.surfaces import Cylinder, Ring
+from bness.detector.surfaces import Cylinder, Ring, Sensor
 from bness.simulation.child_process import Program
 from bness.simulation.geant4.data import environment
 from bness.support.arrays import Array
@@ -54,6 +54,12 @@ class Apparatus:
     field: float
     sheets: tuple[Cylinder | Ring, ...] = ()
     """The tracker's surfaces outside the pixels. With any, hits come with their true particles."""
+
+    @property
+    def built(self) -> list[object]:
+        """As JSON, and without what only the readout decides."""
+        sheets = [(sheet.outline, isinstance(sheet, Sensor)) for sheet in self.sheets]
+        return [self.field, self.pixels.built, sheets]
 
     @property
     def envelope(self) -> tuple[float, float]:
