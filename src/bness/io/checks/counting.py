@@ -60,7 +60,7 @@ def counted(events: Events, first_entry: int = 0) -> Array:
     sums = np.zeros(block[-1] + 1 if len(block) else 1, SUMS)
     given = events["jets"]
     axes, jet_offsets = flat(given["axis"] if "axis" in given.fields else given, _AXIS)
-    jets = {name: axes[name].astype(np.float32, copy=False) for name in _AXIS}
+    jets: Columns = {name: axes[name].astype(np.float32, copy=False) for name in _AXIS}
     jets["event"] = parents_of(jet_offsets)
     jets["block"] = block[jets["event"]]
     _count_jets(sums, jets)
@@ -98,7 +98,7 @@ def _count_odd_fields(sums: Array, block: Array, events: Events, first_entry: in
 
 def _vertex_error(events: Events, name: str) -> Array:
     if "vertex" in events.fields and name in events["vertex"].fields:
-        return np.nan_to_num(ak.to_numpy(events["vertex", name])).astype(np.float32)
+        return np.asarray(np.nan_to_num(ak.to_numpy(events["vertex", name])), np.float32)
     return np.zeros(len(events), np.float32)
 
 

@@ -182,7 +182,7 @@ def yield_findings(experiment: Experiment) -> Iterator[Finding]:
     top = experiment.simulation.top.jets
     scale = LUMINOSITY / experiment.luminosity
     first = top["rank"] == 1
-    ours = _events(z, z["measured"] & z["muon"], scale / MUON_CHANCE**2)
+    ours: Measured = _events(z, z["measured"] & z["muon"], scale / MUON_CHANCE**2)
     yield Finding("4", "Z to mu mu + 1 jet, with no muon lost", "5540 ± 490", *ours)
     for name, chosen, part, factor in (
         ("ttbar", _is_ttbar(top), _TTBAR_SHARE, NORMALISATION["ttbar"]),

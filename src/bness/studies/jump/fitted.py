@@ -16,6 +16,7 @@ import numpy as np
 
 from bness.events.fields import HIT_COUNTS
 from bness.events.flavours import Flavour
+from bness.performance.efficiency import FEW_JETS
 from bness.simulation.generators.processes import PROCESSES, Process
 from bness.studies.jump.layouts import PILEUP, with_library
 from bness.studies.jump.measuring import SEEDS, JumpJets, Measured, Table, ratio
@@ -39,6 +40,7 @@ _PROCESSES = {
     Flavour.CHARM: Process("flat-cc", ("HardQCD:hardccbar = on",), flat=_FLAT),
 }
 _QUICK_ONE_IN = 20
+_UNMEASURED = Measured(np.nan, np.nan)
 _NETWORK: dict[str, Any] = {"cone": 0.2, "min_pt": 1.0, "blocks": 2}
 _PARAMETRIC_PACE: dict[str, Any] = {"epochs": 6}
 _FITTED_PACE: dict[str, Any] = {"epochs": 4, "rate": 0.008, "retrain": True}
@@ -129,6 +131,20 @@ def _gain(efficiency: float, kind: str, jets: JumpJets, seed: int) -> float:
     return ratio(both, tracks)
 
 
+def _row(jets: JumpJets, efficiency: float) -> dict[str, Measured]:
+    """A rejection that rests on under `FEW_JETS` is left out, and so is a gain that needs it."""
+    highest = jets.members("light").sum() / FEW_JETS
+    row: dict[str, Measured] = {
+        reads: jets.over_seeds(partial(_rejection, reads, efficiency)) for reads in READS
+    }
+    too_high = {reads for reads in READS if not row[reads].value <= highest}
+    row |= dict.fromkeys(too_high, _UNMEASURED)
+    gain = jets.over_seeds(partial(_gain, efficiency, "light"))
+    row["gain from hits"] = _UNMEASURED if too_high & {"tracks", "both"} else gain
+    row["that against charm"] = jets.over_seeds(partial(_gain, efficiency, "all charm"))
+    return row
+
+
 @dataclass(frozen=True)
 class Comparison:
     """The test jets of each tracker, with the scores ``READS-SEED`` of its own networks."""
@@ -157,13 +173,4 @@ class Comparison:
 
     def table(self, tracks: str, efficiency: float) -> Table:
         """The light rejections, and the factors by which the hits raise the tracks' rejections."""
-
-        def row(jets: JumpJets) -> dict[str, Measured]:
-            figures: dict[str, partial[float]] = {
-                reads: partial(_rejection, reads, efficiency) for reads in READS
-            }
-            figures["gain from hits"] = partial(_gain, efficiency, "light")
-            figures["that against charm"] = partial(_gain, efficiency, "all charm")
-            return {name: jets.over_seeds(figure) for name, figure in figures.items()}
-
-        return {name: row(jets) for name, jets in self.ranges(tracks)}
+        return {name: _row(jets, efficiency) for name, jets in self.ranges(tracks)}

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
+from typing import TypeAlias
 
 from matplotlib.figure import Figure
 
@@ -30,8 +31,11 @@ _HOLDS = {
 }
 
 
-def _tables(comparison: Comparison, source: Samples) -> Iterator[tuple[str, Table, str]]:
-    """Each table's key in ``numbers.json``, its content and its caption."""
+Tables: TypeAlias = Iterator[tuple[str, Table, str]]
+"""Each table's key in ``numbers.json``, its content and its caption."""
+
+
+def _rejection_tables(comparison: Comparison) -> Tables:
     for tracks in comparison.tests:
         for efficiency in EFFICIENCIES:
             yield (
@@ -40,6 +44,9 @@ def _tables(comparison: Comparison, source: Samples) -> Iterator[tuple[str, Tabl
                 f"Light rejection on {tracks} tracks, at {efficiency:.0%} of all b jets. A gain is "
                 "the rejection of both over that of the tracks.",
             )
+
+
+def _open_ends(source: Samples) -> Tables:
     barrel = open_ends.InBarrel.of(source)
     yield "ratios", barrel.ratios(), "ROC areas of fiducial b jets, within |eta| < 1.6."
     yield "first layer", barrel.first_layer(), "Mean hits in the first layer, for the same jets."
@@ -65,6 +72,14 @@ def _tables(comparison: Comparison, source: Samples) -> Iterator[tuple[str, Tabl
         "to the first layer's hits.",
     )
     yield "100 TeV", open_ends.future_collider(source), "The same above 3 TeV at 100 TeV."
+
+
+def _shown(page: Page, tables: Tables) -> dict[str, Table]:
+    by_key = {}
+    for key, table, caption in tables:
+        show_table(page, table, caption)
+        by_key[key] = table
+    return by_key
 
 
 def _rejections(tables: dict[str, Table]) -> Figure:
@@ -100,13 +115,13 @@ def reproduce(
             f"test has {jets['all b']:,} b jets and {jets['light']:,} light jets, flat in pT. "
             "Errors come from resampling events, and from three trainings."
         )
-        tables = {}
-        for key, table, caption in _tables(comparison, source):
-            show_table(page, table, caption)
-            tables[key] = table
+        page.heading("What the hits add")
+        tables = _shown(page, _rejection_tables(comparison))
         figure = _rejections(tables)
         save_figure(figure, folder / f"{_FIGURE}.pdf", "pdf")
         page.figure(figure, "Each point is a range of pT in the tables.")
+        page.heading("The paper's open ends")
+        tables |= _shown(page, _open_ends(source))
         page.write(folder / "report.html")
         numbers = {
             "format_version": FORMAT_VERSION,
