@@ -20,7 +20,7 @@ def test_an_edit_of_the_pixels_reaches_the_fast_engine(tmp_path):
     text = presets()["pixel-full"].read_text()
     path.write_text(text.replace("pitch_phi = 0.05", "pitch_phi = 0.025"))
     layers = tracker_of(bness.load_detector(path)).layers
-    assert [layer.across for layer in layers[:5]] == [(0.005, 0.025)] * 4 + [(0.017, 0.0)]
+    assert [layer.across for layer in layers[:5]] == [(0.005, 0.025)] * 4 + [(0.017, 0.12)]
     errors = []
     for number, detector in enumerate(("pixel-full", path)):
         output = tmp_path / f"{number}.parquet"

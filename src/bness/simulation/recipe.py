@@ -57,7 +57,8 @@ def _has_own_pixels(detector: Detector) -> bool:
     pixels = detector.pixels
     if not (pixels and detector.tracker and repeats_pixels(detector.tracker, pixels)):
         return False
-    return pixels not in (load_detector(name).pixels for name in presets())
+    of_presets = (load_detector(name).pixels for name in presets())
+    return all(pixels.geometry != other.geometry for other in of_presets if other)
 
 
 def _through_geant4(
