@@ -24,7 +24,7 @@ from bness.support.errors import BnessError
 from bness.support.files import PathLike, existing
 from bness.support.options import Option
 
-_log = logging.getLogger(__name__)
+_log = logging.getLogger("bness")
 
 _LARGE_JETS_MIN_PT = 200.0
 _PROBED_EVENTS = 20

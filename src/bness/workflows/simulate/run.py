@@ -27,7 +27,7 @@ from bness.workflows.simulate.options import RunOptions, make_recipe
 from bness.workflows.simulate.result import Simulation
 from bness.workflows.simulate.store import Store
 
-_log = logging.getLogger(__name__)
+_log = logging.getLogger("bness")
 
 
 @public
