@@ -229,12 +229,12 @@ def test_a_cluster_is_split_by_its_charge(particles):
 
 @pytest.mark.usefixtures("geant4")
 def test_parametric_tracks_of_b_decays_are_as_many_as_the_fitted_ones():
-    """Some 400 particles give each count to 2%. The rest of the bound is for a simpler model."""
+    """Some 1,200 particles give the ratio to 2%. The rest of the bound is for a simpler model."""
     detector = FULL.changed(jets={"min_pt": 350.0})
     commands = ["PartonLevel:MPI = off", "PhaseSpace:pTHatMin = 400"]
     counts = {}
     for how in ("acts", "parametric"):
-        made = bness.simulate("bb-tev", detector, events=50, pythia=commands, tracking=how)
+        made = bness.simulate("bb-tev", detector, events=200, pythia=commands, tracking=how)
         tracks, _ = flat(made.read().tracks)
         is_from_b = np.isin(tracks["origin"], (Origin.B, Origin.B_CHARM))
         counts[how] = np.sum(is_from_b & (tracks["pt"] > 1))

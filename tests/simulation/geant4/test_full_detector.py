@@ -145,7 +145,7 @@ def test_geant4_finds_staves_that_run_into_each_other():
 @pytest.mark.usefixtures("geant4")
 def test_forward_b_jets_are_tagged():
     wide = ["PhaseSpace:mHatMin = 5000", "PhaseSpace:pTHatMax = 750", "PartonLevel:MPI = off"]
-    events = bness.simulate("bb-tev", "pixel-full", events=70, decays="evtgen", pythia=wide).read()
+    events = bness.simulate("bb-tev", "pixel-full", events=700, decays="evtgen", pythia=wide).read()
     jets = ak.flatten(events.jets)
     forward = ak.to_numpy((jets.flavour == 5) & (np.abs(jets.eta) > 1.9))
     between = ak.to_numpy((jets.decay_radius > 26) & (jets.decay_radius < 88))
