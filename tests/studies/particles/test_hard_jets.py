@@ -20,8 +20,9 @@ def test_the_level_undoes_a_rise_of_the_scores_and_raises_none():
 
 def test_the_default_model_mistags_few_jets_above_a_tev():
     commands = ["PartonLevel:MPI = off", "32:onMode = off", "32:onIfAny = 1 2 3"]
-    events = bness.simulate("zprime", "lhc", events=700, seed=5, pythia=commands).read()
+    events = bness.simulate("zprime", "lhc", events=6000, seed=5, pythia=commands).read()
     jets, _ = flat(events.jets)
     is_hard = (jets["flavour"] == 0) & (jets["pt"] > 1000)
     passed = bness.load_model().judge(events).jets["pass_M"][is_hard]
-    assert passed.mean() < MOST_MISTAG + 3 * np.sqrt(MOST_MISTAG / len(passed))
+    # Past twice its name, `bness tag` calls a point misplaced. 8,000 jets give the rate to 0.14%.
+    assert passed.mean() < 2 * MOST_MISTAG
