@@ -14,10 +14,10 @@ from bness.support.runner import Runner
 
 def _detector_file(name: str) -> str:
     from bness.detector import delphes_card
-    from bness.detector.description import presets
+    from bness.detector.description import is_card, presets
 
     known = presets()
-    if delphes_card.is_card(name):
+    if is_card(name):
         return delphes_card.detector_file_of_card(name)
     if name not in known:
         raise BnessError(

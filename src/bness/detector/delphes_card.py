@@ -221,10 +221,6 @@ def _read(path: PathLike) -> tuple[Detector, str]:
     return validated(Detector, content, path), preset
 
 
-def is_card(detector: Detector | PathLike) -> bool:
-    return not isinstance(detector, Detector) and Path(detector).suffix.lower() == ".tcl"
-
-
 def detector_of_card(path: PathLike) -> Detector:
     """The card's tracker, in the preset for lepton beams or hadron beams, as its jets suggest."""
     return _read(path)[0]

@@ -205,6 +205,10 @@ def presets() -> dict[str, Path]:
     return {path.stem: path for path in sorted(folder.glob("*.toml"))}
 
 
+def is_card(detector: Detector | PathLike) -> bool:
+    return not isinstance(detector, Detector) and Path(detector).suffix.lower() == ".tcl"
+
+
 @public
 def load_detector(detector: Detector | PathLike) -> Detector:
     """A detector, for `simulate` and for the reading option ``smear``.
@@ -226,7 +230,7 @@ def load_detector(detector: Detector | PathLike) -> Detector:
         raise BnessError(
             f"'{detector}' is neither a detector preset nor a file. {suggest(str(detector), known)}"
         )
-    if path.suffix.lower() == ".tcl":
+    if is_card(path):
         raise BnessError(
             f"{path}: is a Delphes card. `bness detectors {path} > mine.toml` makes a detector "
             "file of its tracker. Check that file's beams and jets, and then name it here."

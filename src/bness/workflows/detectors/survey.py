@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from bness import __version__
-from bness.detector.delphes_card import detector_of_card, is_card
-from bness.detector.description import Detector, load_detector, tracker_of, with_own_pixels
+from bness.detector.delphes_card import detector_of_card
+from bness.detector.description import Detector, is_card, load_detector, tracker_of, with_own_pixels
 from bness.events.model import Columns
 from bness.support import outputs
 from bness.support.arrays import Array
