@@ -101,7 +101,7 @@ class JetTracks(TrackGeometry):
         return ak.unflatten(ak.zip({"index": self.tracks["index"], **columns}), self.counts)
 
 
-def _vertex_error(events: Events, name: str) -> Array:
+def vertex_error_of(events: Events, name: str) -> Array:
     """One of the primary vertex's errors, or 0 where it is absent or a placeholder."""
     if "vertex" not in events.fields or name not in (vertex := events.layout["vertex"]).fields:
         return np.zeros(len(events), np.float32)
@@ -154,7 +154,7 @@ def select_among(
     jets["mass"] = np.nan_to_num(jets.get("mass", np.zeros_like(jets["pt"])), posinf=0, neginf=0)
     jets["field"] = events.layout["field"].to_backend_array().astype(np.float64)[event]
     for name in ("xy_err", "z_err"):
-        jets[name] = _vertex_error(events, name)[event]
+        jets[name] = vertex_error_of(events, name)[event]
     if "muon" in tracks:  # A flag of 0 means no muon, as -1 does.
         tracks["muon"] = np.where(tracks["muon"] > 0, tracks["muon"], np.float32(-1))
 

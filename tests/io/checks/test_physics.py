@@ -93,6 +93,12 @@ def test_small_and_one_sided_healthy_samples_pass(data, name):
     assert not [fault for sample in samples for fault in faults(sample)]
 
 
+def test_a_placeholder_for_the_vertex_error_is_no_error_of_a_millimetre(demo_file):
+    events = bness.read(demo_file)
+    events["vertex", "xy_err"] = np.full(len(events), -1.0)
+    assert not faults(events)
+
+
 def test_jets_of_a_100_tev_collider_pass(plain):
     hard = ak.where(plain.tracks.pt > 2, 400 * plain.tracks.pt, plain.tracks.pt)
     assert not faults(ak.with_field(scaled(plain, "jets", 400, "pt"), hard, ("tracks", "pt")))

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
-import awkward as ak
 import numpy as np
 
 from bness.events.flavours import Flavour
@@ -27,7 +26,7 @@ from bness.io.checks.sums import (
     ranges_of,
     size_bins,
 )
-from bness.reco.jet_tracks import rows_in_cones
+from bness.reco.jet_tracks import jet_axes, rows_in_cones, vertex_error_of
 from bness.reco.tracks import KINEMATICS, SPREAD, usable
 from bness.support.arrays import Array, offsets_of, parents_of
 
@@ -58,15 +57,15 @@ def counted(events: Events, first_entry: int = 0) -> Array:
     """`SUMS` for each block that these events reach into, if they start at this entry."""
     block = (first_entry % BLOCK + np.arange(len(events))) // BLOCK
     sums = np.zeros(block[-1] + 1 if len(block) else 1, SUMS)
-    given = events["jets"]
-    axes, jet_offsets = flat(given["axis"] if "axis" in given.fields else given, _AXIS)
+    axes, jet_offsets = jet_axes(events)
     jets: Columns = {name: axes[name].astype(np.float32, copy=False) for name in _AXIS}
     jets["event"] = parents_of(jet_offsets)
     jets["block"] = block[jets["event"]]
     _count_jets(sums, jets)
     _count_odd_fields(sums, block, events, first_entry)
     if "tracks" in events.fields and {*_COLUMNS, "charge"} <= {*events["tracks"].fields}:
-        jets["flavour"] = flat(given, ["flavour"])[0].get("flavour", np.zeros(jet_offsets[-1]))
+        labels, _ = flat(events["jets"], ["flavour"])
+        jets["flavour"] = labels.get("flavour", np.zeros(jet_offsets[-1]))
         _count_tracks(sums, block, events, jets)
     return sums
 
@@ -94,12 +93,6 @@ def _count_odd_fields(sums: Array, block: Array, events: Events, first_entry: in
         sample = Sample.of(events, chosen)
         for place, rule in enumerate(RULES):
             sums["tallies"][:, place] = rule.tallied(sample, block[chosen], len(sums))
-
-
-def _vertex_error(events: Events, name: str) -> Array:
-    if "vertex" in events.fields and name in events["vertex"].fields:
-        return np.asarray(np.nan_to_num(ak.to_numpy(events["vertex", name])), np.float32)
-    return np.zeros(len(events), np.float32)
 
 
 def _pull(distance: Array, error: Array, vertex_error: Array) -> Array:
@@ -164,7 +157,7 @@ class _InJets:
 def _count_tracks(sums: Array, block: Array, events: Events, jets: Columns) -> None:
     given, offsets = flat(events["tracks"], (*KINEMATICS, *SPREAD, "silicon_hits"))
     tracks = {name: given[name].astype(np.float32, copy=False) for name in _COLUMNS}
-    xy_err = _vertex_error(events, "xy_err").repeat(np.diff(offsets))
+    xy_err = vertex_error_of(events, "xy_err").repeat(np.diff(offsets))
     tracks["pull"] = _pull(tracks["d0"], tracks["d0_err"], xy_err)
     is_good = usable(given)
     is_hard = tracks["pt"] > MIN_PT
@@ -185,7 +178,7 @@ def _count_tracks(sums: Array, block: Array, events: Events, jets: Columns) -> N
     hard = np.flatnonzero(pt > MIN_PT)
     hard_rows = rows[hard]
     chosen = {name: column.take(hard_rows) for name, column in tracks.items()}
-    in_jets = _InJets.of(jets, jet[hard], chosen, _vertex_error(events, "z_err"))
+    in_jets = _InJets.of(jets, jet[hard], chosen, vertex_error_of(events, "z_err"))
     _count_carried(sums, in_jets, jet, pt)
     _count_leading(sums, in_jets, block)
     _count_tail(sums, in_jets)
